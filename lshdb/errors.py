@@ -1,0 +1,45 @@
+"""The errors that users can cause."""
+
+import importlib
+from types import ModuleType
+
+
+class Error(Exception):
+    """The base of every error that lshdb raises on purpose."""
+
+
+class SettingsError(Error, ValueError):
+    """A setting is out of range, or conflicts with the one stored in the index."""
+
+
+class InputError(Error, ValueError):
+    """A content, id, metadata value or input file cannot be used."""
+
+
+class MissingRecordError(Error, KeyError):
+    """No record has this id."""
+
+    def __str__(self) -> str:
+        return f"no record has the id {self.args[0]!r}"
+
+
+class StorageError(Error):
+    """An index or an output cannot be opened or written."""
+
+
+class DamagedIndexError(StorageError):
+    """Stored bytes are not the ones that were written."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'this needs {module.partition(".")[0]}; in the lshdb source folder, run: pip install ".[{extra}]"'
+        ) from error

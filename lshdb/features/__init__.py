@@ -1,0 +1,1 @@
+"""Text, sets and weights to hashed features."""

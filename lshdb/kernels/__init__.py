@@ -1,0 +1,1 @@
+"""What every numba kernel is built from: the decorators, pointers, vector steps and hashes."""

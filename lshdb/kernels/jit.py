@@ -1,0 +1,79 @@
+"""The decorators that compile kernels, and the folder that keeps the compiled code.
+
+Kernels are serial, release the GIL and allocate nothing: the caller passes every array, scratch space included.
+That keeps the compile short, and keeps memory where Python can see it.
+"""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+import xxhash
+from numba.core import event, types
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Pointer = Any  # Indexed like an array, without bounds or negative indices. See `pointers.at`.
+Word = Any  # A uint64. Arithmetic with a plain int would make it signed, so its constants are `np.uint64`.
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_KERNEL_PACKAGES = ("kernels", "features", "sketches", "matching", "store")
+
+
+def _cache_folder() -> str:
+    # numba notices a change only in a kernel's own file, so the folder is named after all that kernels share.
+    package = Path(__file__).parent.parent
+    sources = sorted(path for name in _KERNEL_PACKAGES for path in (package / name).glob("*.*"))
+    stamp = xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sources))
+    return os.path.join(numba.config.CACHE_DIR or platformdirs.user_cache_dir("lshdb"), stamp)
+
+
+CACHE_FOLDER = _cache_folder()
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on its first call, and keep it on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
+    try:
+        with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+            compiled.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    return compiled
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    template = compiled.get_call_template
+    # Otherwise numba compiles the function once more for each literal argument.
+    compiled.get_call_template = lambda args, keywords: template(tuple(map(types.unliteral, args)), keywords)
+    return compiled
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of the first run."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("lshdb."):
+            self.given = True
+            logging.getLogger("lshdb").warning(
+                "lshdb: compiling kernels for this machine; this takes some seconds, once (kept in %s)", CACHE_FOLDER
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+if sys.byteorder != "little":
+    raise ImportError("lshdb's hashes are defined for little-endian machines only")
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,154 @@
+"""Raw memory and single machine instructions, for kernels. Nothing here checks a bound."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+BYTE, WORD = ir.IntType(8), ir.IntType(64)
+
+
+def first_element(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """The LLVM pointer behind an array or a pointer."""
+    return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+
+
+def unaligned(context: Any, builder: Any, kind: Any, value: Any, index: Any, target: Any) -> Any:
+    """The LLVM pointer to element `index`, typed as a pointer to `target`."""
+    return builder.bitcast(builder.gep(first_element(context, builder, kind, value), [index]), target.as_pointer())
+
+
+@intrinsic
+def at(typing: Any, source: Any, index: Any) -> Any:
+    """A pointer to element `index` of a contiguous array or of a pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(first_element(context, builder, source, args[0]), [args[1]])
+
+    if isinstance(source, types.Array) and source.layout != "C":
+        return None
+    return types.CPointer(source.dtype)(source, types.int64), generate
+
+
+@intrinsic
+def view(typing: Any, source: Any, number: Any) -> Any:
+    """A pointer, or an integer address, as a pointer to a NumPy number type."""
+    result = types.CPointer(number.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convert = builder.inttoptr if isinstance(source, types.Integer) else builder.bitcast
+        return convert(args[0], context.get_value_type(result))
+
+    return result(source, number), generate
+
+
+@intrinsic
+def load_word(typing: Any, source: Any, index: Any) -> Any:
+    """The eight bytes from element `index` on, at any alignment."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(unaligned(context, builder, source, args[0], args[1], WORD), align=1)
+
+    return types.uint64(source, types.int64), generate
+
+
+@intrinsic
+def store_word(typing: Any, target: Any, index: Any, word: Any) -> Any:
+    """Write eight bytes from element `index` on, at any alignment."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], unaligned(context, builder, target, args[0], args[1], WORD), align=1)
+
+    return types.void(target, types.int64, types.uint64), generate
+
+
+@intrinsic
+def copy(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy `count` elements from one pointer to another. The ranges may overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        size = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.raw_memmove(builder, args[0], args[1], args[2], size)
+
+    return types.void(target, source, types.int64), generate
+
+
+@intrinsic
+def clear(typing: Any, target: Any, count: Any) -> Any:
+    """Set `count` elements behind a pointer to zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        size = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.memset(builder, args[0], builder.mul(args[1], WORD(size)), 0)
+
+    return types.void(target, types.int64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Start to bring the memory behind a pointer into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        number, address = ir.IntType(32), builder.bitcast(args[0], BYTE.as_pointer())
+        shape = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return types.void(pointer), generate
+
+
+@intrinsic
+def call_back(typing: Any, function: Any, first: Any, second: Any) -> Any:
+    """Call the C function `int64 (int64, int64)` at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(WORD, [WORD, WORD]).as_pointer()), args[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    """The place of the lowest set bit; 64 if there is none."""
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def leading_zeros(typing: Any, word: Any) -> Any:
+    """The number of clear bits above the highest set one."""
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.ctlz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def count_ones(typing: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def as_float(typing: Any, word: Any) -> Any:
+    """The float64 with these bits."""
+    return types.float64(types.uint64), lambda context, builder, _, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def as_word(typing: Any, number: Any) -> Any:
+    """The bits of a float64."""
+    return types.uint64(types.float64), lambda context, builder, _, args: builder.bitcast(args[0], WORD)
+
+
+@intrinsic
+def swap_bytes(typing: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda context, builder, _, args: builder.bswap(args[0])
+
+
+@intrinsic
+def folded_product(typing: Any, first: Any, second: Any) -> Any:
+    """The high half of the 128-bit product, xor its low half."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.xor(builder.trunc(product, WORD), builder.trunc(builder.lshr(product, wide(64)), WORD))
+
+    return types.uint64(types.uint64, types.uint64), generate

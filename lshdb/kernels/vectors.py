@@ -1,0 +1,97 @@
+"""Steps on a block of bytes or slots at once. LLVM lowers them to whatever vector unit the machine has."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from lshdb.kernels.pointers import BYTE, WORD, unaligned
+
+BLOCK = 32
+_BYTES = ir.VectorType(BYTE, BLOCK)
+_SLOTS = ir.VectorType(ir.IntType(32), BLOCK)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    vector = ir.VectorType(value.type, BLOCK)
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _SLOTS(None))
+
+
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), WORD)
+
+
+def _look_up(builder: Any, block: Any, table: Sequence[int]) -> Any:
+    """table[byte] for each byte, by one comparison for each run of equal nonzero entries."""
+    result, low = _BYTES(None), 0
+    for value, run in groupby(table):
+        length = len(list(run))
+        if value:
+            inside = builder.icmp_unsigned("<=", builder.sub(block, _BYTES([low] * BLOCK)), _BYTES([length - 1] * BLOCK))
+            result = builder.or_(result, builder.and_(builder.sext(inside, _BYTES), _BYTES([value] * BLOCK)))
+        low += length
+    return result
+
+
+def byte_finder(wanted: Sequence[int]) -> Any:
+    """Make `find(source, index)`: a bit for each byte of the block at `index` that is one of `wanted`."""
+    table = [255 * (byte in wanted) for byte in range(256)]
+
+    @intrinsic
+    def find(typing: Any, source: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            block = builder.load(unaligned(context, builder, source, args[0], args[1], _BYTES), align=1)
+            return _bits(builder, builder.icmp_signed("<", _look_up(builder, block, table), _BYTES(None)))
+
+        return types.uint64(source, types.int64), generate
+
+    return find
+
+
+def byte_mapper(table: Sequence[int], *, added: bool = False) -> Any:
+    """Make `apply(target, source)`, which writes table[byte], or byte + table[byte], for one block."""
+
+    @intrinsic
+    def apply(typing: Any, target: Any, source: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            block = builder.load(builder.bitcast(args[1], _BYTES.as_pointer()), align=1)
+            mapped = _look_up(builder, block, table)
+            result = builder.add(block, mapped) if added else mapped
+            builder.store(result, builder.bitcast(args[0], _BYTES.as_pointer()), align=1)
+
+        return types.void(target, source), generate
+
+    return apply
+
+
+@intrinsic
+def find_byte(typing: Any, source: Any, index: Any, byte: Any) -> Any:
+    """A bit for each byte of the block at `index` that equals `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block = builder.load(unaligned(context, builder, source, args[0], args[1], _BYTES), align=1)
+        return _bits(builder, builder.icmp_unsigned("==", block, _spread(builder, args[2])))
+
+    return types.uint64(source, types.int64, types.uint8), generate
+
+
+@intrinsic
+def lower_minima(typing: Any, minima: Any, factors: Any, addends: Any, hashes: Any, count: Any) -> Any:
+    """Lower a block of uint32 slots to the least `factor * x + addend`, with x the high half of each hash."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        places = [builder.bitcast(pointer, _SLOTS.as_pointer()) for pointer in args[:3]]
+        start, factor, addend = (builder.load(place, align=4) for place in places)
+        least = cgutils.alloca_once_value(builder, start)
+        halves = builder.bitcast(args[3], _SLOTS.element.as_pointer())
+        with cgutils.for_range(builder, args[4]) as loop:
+            high = builder.load(builder.gep(halves, [builder.add(builder.shl(loop.index, WORD(1)), WORD(1))]))
+            value, before = builder.add(builder.mul(_spread(builder, high), factor), addend), builder.load(least)
+            builder.store(builder.select(builder.icmp_unsigned("<", value, before), value, before), least)
+        builder.store(builder.load(least), places[0], align=4)
+
+    return types.void(minima, factors, addends, hashes, types.int64), generate

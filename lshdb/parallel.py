@@ -1,0 +1,43 @@
+"""Threads for kernels, which release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+from lshdb.settings import whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_WORKERS = 1024
+
+
+def worker_count(workers: int | None) -> int:
+    """The number asked for, or else the cores that this process may use."""
+    if workers is not None:
+        return whole_number("workers", workers, 1, MAX_WORKERS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """Like `map`, on threads, and never more than two items a worker ahead of the consumer."""
+    items = iter(items)
+    first = list(islice(items, min(workers, 2)))
+    if len(first) < 2:
+        yield from map(function, chain(first, items))
+        return
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="lshdb")
+    try:
+        pending.extend(pool.submit(function, first.pop(0)) for _ in range(2))
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

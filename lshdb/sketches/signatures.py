@@ -1,0 +1,68 @@
+"""MinHash signatures and their band keys, for many records at a time."""
+
+from functools import lru_cache
+
+import numpy as np
+import xxhash
+
+from lshdb.features.extract import Features
+from lshdb.kernels.hashing import ROOT_2, ROOT_5, mix
+from lshdb.kernels.jit import Array, kernel
+from lshdb.kernels.pointers import at, folded_product
+from lshdb.kernels.vectors import BLOCK, lower_minima
+from lshdb.settings import Settings
+
+_UNSET = np.uint32(2**32 - 1)
+_CACHED_FEATURES = 2048
+
+
+def padded(slots: int) -> int:
+    return -(-slots // BLOCK) * BLOCK
+
+
+@lru_cache
+def slot_maps(slots: int, seed: int) -> Array:
+    """The odd factor and the addend of each slot: uint32, (2, padded slots). A slot does not depend on `slots`."""
+    words = [xxhash.xxh3_64_intdigest(slot.to_bytes(4, "little"), seed) for slot in range(padded(slots))]
+    return np.array([[word >> 32 | 1 for word in words], [word & 0xFFFFFFFF for word in words]], np.uint32)
+
+
+@kernel
+def _sign(hashes: Array, offsets: Array, maps: Array, signatures: Array) -> None:
+    width = maps.shape[1]
+    for record in range(offsets.size - 1):
+        minima, end = at(signatures, record * width), offsets[record + 1]
+        for slot in range(width):
+            minima[slot] = _UNSET
+        for start in range(offsets[record], end, _CACHED_FEATURES):
+            count = end - start if end - start < _CACHED_FEATURES else _CACHED_FEATURES
+            for slot in range(0, width, BLOCK):
+                lower_minima(at(minima, slot), at(maps, slot), at(maps, width + slot), at(hashes, start), count)
+
+
+@kernel
+def _hash_bands(signatures: Array, rows: int, scopes: Array, keys: Array) -> None:
+    records, bands = keys.shape
+    for record in range(records):
+        minima = at(signatures, record * signatures.shape[1])
+        for band in range(bands):
+            key, slot = scopes[record] + np.uint64(band + 1) * ROOT_2, band * rows
+            while slot < (band + 1) * rows:
+                key = folded_product(key ^ np.uint64(minima[slot]), ROOT_5)
+                slot += 1
+            at(keys, record * bands)[band] = mix(key)
+
+
+def sign(features: Features, settings: Settings) -> Array:
+    """The signatures: uint32, (records, padded slots). Only the first `settings.slots` columns count."""
+    maps = slot_maps(settings.slots, settings.seed)
+    signatures = np.empty((len(features.offsets) - 1, maps.shape[1]), np.uint32)
+    _sign(features.hashes, features.offsets, maps, signatures)
+    return signatures
+
+
+def band_keys(signatures: Array, scopes: Array, settings: Settings) -> Array:
+    """The hash of each band's number, rows and scope: uint64, (records, bands)."""
+    keys = np.empty((len(signatures), settings.bands), np.uint64)
+    _hash_bands(signatures, settings.rows, scopes, keys)
+    return keys

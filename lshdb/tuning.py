@@ -1,0 +1,60 @@
+"""The S-curve 1-(1-J^r)^b, and the bands and rows that follow from it."""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+
+from lshdb.errors import SettingsError
+
+SLOT_BUDGET = 128
+MAX_CHOSEN_ROWS = 32
+MAX_BANDS = 1024
+MAX_SLOTS = 4096
+
+
+def _power(base: float, exponent: int) -> float:
+    # Plain products round alike on every platform; pow() need not, and the choice of bands must not vary.
+    return math.prod([base] * exponent)
+
+
+def probability(similarity: float, bands: int, rows: int) -> float:
+    """The chance that a pair of this similarity shares at least one band."""
+    return 1 - _power(1 - _power(similarity, rows), bands)
+
+
+def bands_needed(threshold: float, recall: float, rows: int) -> int | None:
+    """The fewest bands of `rows` rows that reach the recall at the threshold; None if that is past the limits."""
+    miss_one, miss_all = 1 - _power(threshold, rows), 1.0
+    for bands in range(1, min(MAX_BANDS, MAX_SLOTS // rows) + 1):
+        miss_all *= miss_one
+        if 1 - miss_all >= recall:
+            return bands
+    return None
+
+
+@lru_cache
+def choose(threshold: float, recall: float) -> tuple[int, int]:
+    """The (bands, rows) of the steepest curve that reaches the recall within the slot budget."""
+    chosen = None
+    for rows in range(1, MAX_CHOSEN_ROWS + 1):
+        bands = bands_needed(threshold, recall, rows)
+        if bands is None or (chosen and bands * rows > SLOT_BUDGET):
+            break
+        chosen = bands, rows
+    if chosen is None:
+        raise SettingsError(
+            f"recall {recall} at threshold {threshold} needs over {MAX_BANDS} bands; raise the threshold"
+        )
+    return chosen
+
+
+@lru_cache
+def agreement_needed(threshold: float, recall: float, slots: int) -> int:
+    """The most agreeing slots that a scan may demand and still find a pair at the threshold with this recall."""
+    agree = Fraction(math.floor(threshold * 2**20), 2**20)  # Rounded down, which errs towards more recall.
+    missed = Fraction(0)
+    for count in range(slots):
+        missed += math.comb(slots, count) * agree**count * (1 - agree) ** (slots - count)
+        if missed > 1 - recall:
+            return count
+    return slots
