@@ -1,3 +1,48 @@
 """An exact, durable near-duplicate index."""
 
-from lshdb.errors import Error as Error
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lshdb.errors import (
+    DamagedIndexError,
+    Error,
+    InputError,
+    MissingExtraError,
+    MissingRecordError,
+    SettingsError,
+    StorageError,
+)
+from lshdb.settings import Settings
+
+if TYPE_CHECKING:
+    from lshdb.matching.exact import similarity
+
+# Loaded on first use, since numba takes a third of a second to import.
+_HOMES = {
+    "similarity": "lshdb.matching.exact",
+}
+
+__all__ = [
+    "DamagedIndexError",
+    "Error",
+    "InputError",
+    "MissingExtraError",
+    "MissingRecordError",
+    "Settings",
+    "SettingsError",
+    "StorageError",
+    "similarity",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sketches":
+        return importlib.import_module("lshdb.sketches")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lshdb' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "sketches"]

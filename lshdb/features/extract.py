@@ -40,7 +40,9 @@ def _shingles(contents: Contents, settings: Settings, offsets: Array) -> Array:
     room, done = 2 * min(contents.size, RUN_BYTES) + 2 * SLACK, 0
     while True:
         scratch = np.empty(4 * room, np.uint8)
-        done = hash_shingles(contents.data, contents.starts, contents.ends, done, by_word, size, scratch, hashes, offsets)
+        done = hash_shingles(
+            contents.data, contents.starts, contents.ends, done, by_word, size, scratch, hashes, offsets
+        )
         if done == len(offsets) - 1:
             return hashes
         # The text is long, or grows when it is normalised. Pages that are never touched cost nothing.

@@ -39,7 +39,9 @@ _LONGEST_EXPANSION = 18
 _LAST_POINT = 0x10FFFF
 
 _ASCII = _ENTRIES[int(_PAGE_NUMBERS[0]) << PAGE_BITS :][:128].tolist()
-_lower_ascii = byte_mapper([(entry & 255) - byte if entry & 255 else 0 for byte, entry in enumerate(_ASCII)], added=True)
+_lower_ascii = byte_mapper(
+    [(entry & 255) - byte if entry & 255 else 0 for byte, entry in enumerate(_ASCII)], added=True
+)
 _ascii_roles = byte_mapper([entry >> ROLE & 3 for entry in _ASCII])
 _find_non_ascii = byte_finder(range(128, 256))
 _ROLE_BYTES = np.array([0, 0x01010101, 0x03030302], np.uint64)

@@ -31,7 +31,9 @@ def _look_up(builder: Any, block: Any, table: Sequence[int]) -> Any:
     for value, run in groupby(table):
         length = len(list(run))
         if value:
-            inside = builder.icmp_unsigned("<=", builder.sub(block, _BYTES([low] * BLOCK)), _BYTES([length - 1] * BLOCK))
+            inside = builder.icmp_unsigned(
+                "<=", builder.sub(block, _BYTES([low] * BLOCK)), _BYTES([length - 1] * BLOCK)
+            )
             result = builder.or_(result, builder.and_(builder.sext(inside, _BYTES), _BYTES([value] * BLOCK)))
         low += length
     return result

@@ -1,0 +1,38 @@
+"""The `lshdb` command. A command imports the library inside its function, so `--help` does not load numba."""
+
+import os
+import signal
+import sys
+
+import click
+
+from lshdb.cli import corpus, index, maintenance, sketches, tune
+from lshdb.cli.output import say
+from lshdb.errors import Error
+
+ERROR_STATUS = 2
+
+
+@click.group(
+    commands=[*index.COMMANDS, *maintenance.COMMANDS, *corpus.COMMANDS, *tune.COMMANDS, *sketches.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="lshdb")
+def lshdb() -> None:
+    """Find near-duplicates, exactly: in a durable index, or in a corpus of files."""
+
+
+def main() -> None:
+    try:
+        status = lshdb.main(prog_name="lshdb", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = ERROR_STATUS
+    except click.Abort:
+        status = 128 + signal.SIGINT
+    except (Error, OSError, MemoryError) as error:
+        say(f"lshdb: error: {str(error) or 'out of memory'}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try a failed standard output again on exit.
+        status = ERROR_STATUS
+    sys.exit(status)

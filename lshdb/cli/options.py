@@ -1,0 +1,63 @@
+"""Options that mean the same in every command."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from lshdb import settings
+from lshdb.settings import Options
+
+Decorator = Callable[[Any], Any]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _set_quiet(context: click.Context, parameter: click.Parameter, quiet: bool) -> bool:
+    logging.getLogger("lshdb").setLevel(logging.ERROR if quiet else logging.NOTSET)
+    return quiet
+
+
+threshold = click.option(
+    "--threshold", type=float, help=f"The least similarity that matches.  [default: {settings.DEFAULT_THRESHOLD}]"
+)
+recall = click.option(
+    "--recall", type=float, help=f"The chance to find a pair at the threshold.  [default: {settings.DEFAULT_RECALL}]"
+)
+shingle = click.option(
+    "--shingle", metavar="word:N|char:N", help=f"The features of a text.  [default: {settings.DEFAULT_SHINGLE}]"
+)
+kind = click.option("--kind", type=click.Choice(settings.KINDS), help="What the content is.  [default: text]")
+seed = click.option("--seed", type=int, help=f"Picks the hash functions.  [default: {settings.DEFAULT_SEED}]")
+matching = _together(
+    threshold,
+    recall,
+    shingle,
+    kind,
+    click.option("--bands", type=int, help="With --rows: use these bands, whatever recall they give."),
+    click.option("--rows", type=int, help="Signature slots in each band."),
+    seed,
+)
+reading = _together(
+    click.option("--field", multiple=True, help="The content; repeat to join several fields.  [default: text]"),
+    click.option("--id-field", default="id", show_default=True, help="The field that names a record."),
+    click.option("--format", help="The format of the input, where its file name does not tell."),
+    click.option("--skip-bad", is_flag=True, help="Count and list unreadable rows instead of stopping."),
+)
+workers = click.option("--workers", type=int, help="Threads to use.  [default: all cores]")
+quiet = click.option("--quiet", "-q", is_flag=True, callback=_set_quiet, help="No progress and no summary.")
+inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+database = click.argument("db")
+
+
+def take_settings(given: dict[str, Any]) -> Options:
+    """Remove the values of the `matching` options from a command's arguments."""
+    return {name: given.pop(name) for name in Options.__annotations__ if name in given}  # type: ignore[return-value]

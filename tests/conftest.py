@@ -1,0 +1,45 @@
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the real command in `tmp_path`, and require a status (0 unless given) and no traceback."""
+
+    def run(*arguments, status=0, stdin=""):
+        command = [sys.executable, "-m", "lshdb", *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, encoding="utf-8", timeout=300)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    """Write rows to a file in `tmp_path`. A `str` stands for a row with that text and its position as id."""
+
+    def write(name, rows):
+        rows = [{"id": place, "text": row} if isinstance(row, str) else row for place, row in enumerate(rows)]
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write
