@@ -11,6 +11,7 @@ from lshdb.kernels.jit import Array, kernel
 from lshdb.kernels.pointers import at, folded_product
 from lshdb.kernels.vectors import BLOCK, lower_minima
 from lshdb.settings import Settings
+from lshdb.sketches.darts import sign_weights
 
 _UNSET = np.uint32(2**32 - 1)
 _CACHED_FEATURES = 2048
@@ -53,11 +54,19 @@ def _hash_bands(signatures: Array, rows: int, scopes: Array, keys: Array) -> Non
             at(keys, record * bands)[band] = mix(key)
 
 
+def sign_sets(hashes: Array, offsets: Array, slots: int, seed: int) -> Array:
+    maps = slot_maps(slots, seed)
+    signatures = np.empty((len(offsets) - 1, maps.shape[1]), np.uint32)
+    _sign(hashes, offsets, maps, signatures)
+    return signatures
+
+
 def sign(features: Features, settings: Settings) -> Array:
     """The signatures: uint32, (records, padded slots). Only the first `settings.slots` columns count."""
-    maps = slot_maps(settings.slots, settings.seed)
-    signatures = np.empty((len(features.offsets) - 1, maps.shape[1]), np.uint32)
-    _sign(features.hashes, features.offsets, maps, signatures)
+    if settings.kind != "weighted":
+        return sign_sets(features.hashes, features.offsets, settings.slots, settings.seed)
+    signatures = np.full((len(features.offsets) - 1, padded(settings.slots)), _UNSET)
+    sign_weights(features, settings.slots, settings.seed, signatures)
     return signatures
 
 
