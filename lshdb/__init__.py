@@ -15,10 +15,13 @@ from lshdb.errors import (
 from lshdb.settings import Settings
 
 if TYPE_CHECKING:
+    from lshdb.compare import overlap, passages
     from lshdb.matching.exact import similarity
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
+    "overlap": "lshdb.compare",
+    "passages": "lshdb.compare",
     "similarity": "lshdb.matching.exact",
 }
 
@@ -31,6 +34,8 @@ __all__ = [
     "Settings",
     "SettingsError",
     "StorageError",
+    "overlap",
+    "passages",
     "similarity",
 ]
 

@@ -22,7 +22,7 @@ from lshdb.features.unicode_layout import (
     POINT_BITS,
     ROLE,
 )
-from lshdb.kernels.jit import Pointer, step
+from lshdb.kernels.jit import Array, Pointer, step
 from lshdb.kernels.pointers import at, load_word, store_word, trailing_zeros, view
 from lshdb.kernels.vectors import BLOCK, byte_finder, byte_mapper
 
@@ -45,6 +45,12 @@ _lower_ascii = byte_mapper(
 _ascii_roles = byte_mapper([entry >> ROLE & 3 for entry in _ASCII])
 _find_non_ascii = byte_finder(range(128, 256))
 _ROLE_BYTES = np.array([0, 0x01010101, 0x03030302], np.uint64)
+
+
+def joins_previous(points: Array) -> Array:
+    """Which code points are normalised together with the one before. A text can be cut before any other."""
+    pages = _PAGE_NUMBERS[points >> PAGE_BITS].astype(np.int64)
+    return _ENTRIES[pages << PAGE_BITS | points & (1 << PAGE_BITS) - 1] & (JOINS | IGNORED) != 0
 
 
 @step
