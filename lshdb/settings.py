@@ -109,6 +109,8 @@ def share(name: str, value: Any) -> float:
 
 def whole_number(name: str, value: Any, lowest: int, highest: int = 2**63 - 1) -> int:
     """Check an integer within bounds."""
+    if type(value) is int and lowest <= value <= highest:  # Asking `Integral` takes as long as a small sketch.
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         bounds = f"from {lowest} to {highest}" if highest < 2**63 - 1 else f"of at least {lowest}"
         raise SettingsError(f"{name} must be a whole number {bounds}, not {value!r}")

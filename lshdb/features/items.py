@@ -4,7 +4,8 @@ import numpy as np
 
 from lshdb.kernels.hashing import ROOT_2, ROOT_3, ROOT_5, ROOT_7, ROOT_11, hash_bytes, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
-from lshdb.kernels.pointers import as_float, at, folded_product, load_word, swap_bytes
+from lshdb.kernels.pointers import as_float, at, folded_product, load_word, swap_bytes, trailing_zeros
+from lshdb.kernels.vectors import BLOCK, find_byte
 
 
 @step
@@ -52,3 +53,19 @@ def hash_items(data: Array, starts: Array, ends: Array, hashes: Array, weights: 
                 else:
                     count += 1
         offsets[record + 1] = count
+
+
+@kernel
+def hash_strings(data: Array, hashes: Array, offsets: Array) -> int:
+    """Hash one set of `str` items, each ended by a zero byte. Returns the place of the last one's end."""
+    source, start, end = at(data, 0), 0, 0
+    for index in range(hashes.size):
+        end, zeros = start, find_byte(source, start, 0)
+        while not zeros:
+            end += BLOCK
+            zeros = find_byte(source, end, 0)
+        end += trailing_zeros(zeros)
+        hashes[index] = mix(hash_bytes(source, start, end - start, ROOT_2))
+        start = end + 1
+    offsets[0], offsets[1] = 0, hashes.size
+    return end

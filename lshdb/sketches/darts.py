@@ -15,18 +15,24 @@ import numpy as np
 import xxhash
 
 from lshdb.features.extract import Features
-from lshdb.kernels.hashing import ONE, ROOT_2, ROOT_5, mix
+from lshdb.kernels.hashing import ONE, ROOT_2, ROOT_5, ROOT_7, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
-from lshdb.kernels.pointers import as_float, as_word, at
+from lshdb.kernels.pointers import as_float, as_word, at, folded_product
 
 NEVER = np.uint64(2**64 - 1)
-_STRIPS = 32  # The heights below these hold 2**-31 of an item's weight at most.
+_STRIPS = 24  # The heights below these hold 2**-23 of an item's weight at most.
 _LIFT = 54  # Times 2**_LIFT, no weight is subnormal or infinite.
 _TIME_BIAS = 2048
 _FRACTION = np.uint64(2**52 - 1)
 _LOW_HALF = np.uint64(2**32 - 1)
 _UNIT = np.float64(1).view(np.uint64)
 _ROOT_HALF = np.float64(0.7071067811865476).view(np.uint64)
+
+
+@step
+def _random(counter: Word) -> Word:
+    """For counters that advance by a large odd step, as in the wyrand generator."""
+    return folded_product(counter, counter ^ ROOT_7)
 
 
 @step
@@ -49,12 +55,12 @@ def _throw(word: Word, strip: int, height: Word, limit: float, times: Pointer, s
     elapsed, scale = _waiting_time(word), np.uint64(_TIME_BIAS - strip) << 52
     while elapsed <= limit:
         word += ROOT_5
-        place = mix(word)
+        place = _random(word)
         slot = (place >> 32) * np.uint64(slots) >> 32
         time = as_word(elapsed) + scale | np.uint64(-np.int64(place & _LOW_HALF > height))
         times[slot] = time if time < times[slot] else times[slot]
         word += ROOT_5
-        elapsed += _waiting_time(mix(word))
+        elapsed += _waiting_time(_random(word))
 
 
 @step
@@ -71,12 +77,13 @@ def _sample(hashes: Pointer, weights: Pointer, count: int, salt: Word, darts: fl
         if total_strip - top > 128:
             continue
         limit = darts * as_float(_UNIT - np.uint64(total_strip - top << 52))
-        column = mix(hashes[index] ^ salt)
-        for strip in range(top, top - _STRIPS, -1):
-            word = mix(column + np.uint64(strip) * ROOT_2)
-            if np.int64(word >> 11) * 2.0**-53 <= limit:  # -ln(1 - u) > u, so nearly all strips need no logarithm.
+        counter, strip = mix(hashes[index] ^ salt) + np.uint64(top) * ROOT_2, top
+        bound = np.uint64(np.int64(limit * 2.0**32) + 1)  # The limit, rounded up to 32 binary places.
+        while strip > top - _STRIPS:
+            word = _random(counter)
+            if word >> 32 <= bound:  # -ln(1 - u) > u, so nearly all strips need no logarithm.
                 _throw(word, strip, height, limit, at(times, 0), times.size)
-            limit, height = limit / 2, _LOW_HALF
+            counter, strip, bound, limit, height = counter - ROOT_2, strip - 1, bound >> 1, limit / 2, _LOW_HALF
 
 
 @kernel

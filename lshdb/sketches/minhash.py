@@ -1,0 +1,74 @@
+"""Sketches of independent slots, each of which agrees between two records with a chance equal to their similarity."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lshdb.errors import SettingsError
+from lshdb.features.extract import Features
+from lshdb.kernels.jit import Array
+from lshdb.settings import DEFAULT_SEED, whole_number
+from lshdb.sketches.base import MAX_SIZE, SetSketch, Sketch, fraction, log_risk
+from lshdb.sketches.darts import sign_weights
+from lshdb.sketches.signatures import sign_sets
+from lshdb.sketches.stream import weight_features
+
+
+class _Minima(Sketch):
+    def __init__(self, size: int = 128, seed: int = DEFAULT_SEED) -> None:
+        super().__init__(whole_number("size", size, 1, MAX_SIZE), seed)
+
+    @staticmethod
+    def size_for(epsilon: float, delta: float = 0.05) -> int:
+        """The size at which `jaccard` is off by `epsilon` or more with a chance of at most `delta` (Hoeffding)."""
+        size = log_risk(delta) / 2 / fraction("epsilon", epsilon) / epsilon
+        if size > MAX_SIZE:
+            raise SettingsError(f"epsilon {epsilon} needs over {MAX_SIZE:,} slots; allow a larger error")
+        return math.ceil(size)
+
+    def error_bound(self, delta: float = 0.05) -> float:
+        """`jaccard` is off by this much or more with a chance of at most `delta`."""
+        return math.sqrt(log_risk(delta) / (2 * self._size))
+
+    @property
+    def slots(self) -> Array:
+        """The value of each slot, or no values for the empty set."""
+        return self._values.copy()
+
+    def jaccard(self, other: Self) -> float:
+        """The share of slots that agree: an unbiased estimate of the similarity J, with variance J(1-J)/size."""
+        self._require_like(other)
+        if self.empty or other.empty:
+            return float(self.empty and other.empty)
+        return int(np.count_nonzero(self._values == other._values)) / self._size
+
+    def _absorb(self, values: Array) -> None:
+        self._values = np.minimum(self._values, values) if len(self._values) else values
+
+    def _can_hold(self, values: Array) -> bool:
+        return len(values) in (0, self._size)
+
+
+class MinHash(_Minima, SetSketch):
+    """The least hash of a set under each of `size` hash functions: the signature that an index gives the set."""
+
+    _TAG, _NO_VALUES = b"M", np.empty(0, np.uint32)
+
+    def _add(self, features: Features) -> None:
+        if features.offsets[1]:
+            self._absorb(sign_sets(features.hashes, features.offsets, self._size, self._seed)[0, : self._size])
+
+
+class WeightedMinHash(_Minima):
+    """Estimates sum(min) / sum(max) of sparse weights. A merge takes the greater weight of each item, not the sum."""
+
+    _TAG, _NO_VALUES = b"W", np.empty(0, np.uint64)
+
+    def update(self, weights: Mapping[Any, float]) -> Self:
+        """Add items with their weights. An item that comes again keeps its greatest weight. Returns this sketch."""
+        features = weight_features(weights)
+        if features.offsets[1]:
+            self._absorb(sign_weights(features, self._size, self._seed, np.empty((1, self._size), np.uint32)))
+        return self

@@ -1,0 +1,56 @@
+"""A stream of items to hashed features, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from lshdb.features.contents import PADDING, Contents, Item
+from lshdb.features.extract import NO_WEIGHTS, Features, extract
+from lshdb.features.items import hash_strings
+from lshdb.settings import Settings
+
+CHUNK = 8192
+_PAD = bytes(PADDING)
+_SETS, _WEIGHTS = Settings.of(kind="set"), Settings.of(kind="weighted")
+
+
+def _features(content: Any, settings: Settings) -> Features:
+    return extract(Contents.of([content], settings.kind), settings)
+
+
+def _chunk_features(items: list[Any]) -> Features:
+    try:
+        joined = "\0".join(items).encode("utf-8", "surrogatepass")  # Several times faster than packing each item.
+    except TypeError:
+        return _features(items, _SETS)
+    hashes, offsets = np.empty(len(items), np.uint64), np.empty(2, np.int64)
+    if hash_strings(np.frombuffer(joined + _PAD, np.uint8), hashes, offsets) != len(joined):
+        return _features(items, _SETS)  # An item holds the separator.
+    return Features(hashes, NO_WEIGHTS, offsets)
+
+
+def item_features(items: Iterable[Item]) -> Iterable[Features]:
+    if type(items) is list and len(items) <= CHUNK:
+        return (_chunk_features(items),)
+    if isinstance(items, str | bytes | bytearray | Mapping) or not isinstance(items, Iterable):
+        return (_features(items, _SETS),)  # Says what is wrong with it.
+    return map(_chunk_features, _chunks(items))
+
+
+def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+    if isinstance(items, np.ndarray) and items.ndim == 1:
+        return (items[start : start + CHUNK].tolist() for start in range(0, len(items), CHUNK))
+    if isinstance(items, list):
+        return (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
+    stream = iter(items)
+    return iter(lambda: list(islice(stream, CHUNK)), [])
+
+
+def text_features(text: str, shingle: str | None) -> Features:
+    return _features(text, Settings.of(shingle=shingle))
+
+
+def weight_features(weights: Mapping[Any, float]) -> Features:
+    return _features(weights, _WEIGHTS)
