@@ -10,6 +10,9 @@ from lshdb.features.contents import Contents
 from lshdb.settings import Kind
 from lshdb.values import Id
 
+PIECE_BYTES = 8 << 20  # Constant, since compressed output shows where the pieces were cut.
+ANNOTATIONS = ("duplicate_of", "similarity")
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -21,11 +24,42 @@ class Shard:
     format: str
     compression: str | None
     size: int  # bytes as stored
-    stamp: str  # changes when the file does
+    stamp: str  # changes when the file does; empty for standard input and pipes
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether it can be read only once."""
+        return not self.stamp
+
+    @property
+    def files(self) -> tuple["Shard", ...]:
+        return (self,)
 
     def locate(self, row: int) -> tuple[str, int]:
         """The source and the row under which users know a record."""
         return self.name, row
+
+
+@dataclass(frozen=True)
+class FileRun(Shard):
+    """Files that hold one record each: row i is member i. Its destination is the output folder itself."""
+
+    members: tuple[Shard, ...]
+
+    @property
+    def files(self) -> tuple[Shard, ...]:
+        return self.members
+
+    def locate(self, row: int) -> tuple[str, int]:
+        return self.members[row - 1].name, 1
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of a shard that can be read on its own, in the format's unit: bytes, or row groups."""
+
+    start: int = 0
+    stop: int | None = None  # None is the end
 
 
 @dataclass(frozen=True)
@@ -37,6 +71,10 @@ class Fields:
     id: str = "id"
     required: tuple[str, ...] = ()  # a row without one of these is bad
     optional: tuple[str, ...] = ()  # None where absent
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
 
 
 @dataclass

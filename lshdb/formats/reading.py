@@ -1,0 +1,77 @@
+"""Records from shards, whatever their format."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
+
+from lshdb.errors import InputError, SettingsError
+from lshdb.formats.inputs import spooled
+from lshdb.formats.model import Batch, Fields, Part, Shard
+from lshdb.formats.registry import FORMATS, module_of
+from lshdb.parallel import ordered_map
+
+Result = TypeVar("Result")
+
+
+def parts(shard: Shard) -> list[Part]:
+    """The stretches of a shard that can be read independently, in order. There is at least one."""
+    return module_of(shard).parts(shard)
+
+
+def read_parts(
+    jobs: Iterable[tuple[Shard, Part]], fields: Fields, then: Callable[[Batch], Result], workers: int
+) -> Iterator[tuple[Shard, Part, Result]]:
+    """Decode parts on threads and call `then` there, for each batch in order. Bad rows are in `Batch.bad`."""
+    if len(fields.content) > 1 and fields.kind != "text":
+        raise SettingsError(f"only text can be joined from several fields; give one --field for kind {fields.kind!r}")
+
+    def work(job: tuple[Shard, Part, Any]) -> tuple[Shard, Part, Result]:
+        shard, part, piece = job
+        return shard, part, then(module_of(shard).decode(shard, piece, fields))
+
+    pieces = ((shard, part, piece) for shard, part in jobs for piece in module_of(shard).pieces(shard, part, fields))
+    return ordered_map(work, pieces, workers)
+
+
+def read_part(
+    shard: Shard, part: Part, fields: Fields, then: Callable[[Batch], Result], workers: int = 1
+) -> Iterator[Result]:
+    """`read_parts` for one part."""
+    return (result for _, _, result in read_parts([(shard, part)], fields, then, workers))
+
+
+def read(
+    shards: Sequence[Shard], fields: Fields, workers: int = 1, on_bad: Callable[[str], None] | None = None
+) -> Iterator[tuple[Shard, Batch]]:
+    """Every batch in order, with rows counted from the start of its shard. Lines from a pipe come as they arrive."""
+    current, before = None, 0
+    for shard, _, batch in _batches(shards, fields, workers):
+        if shard is not current:
+            current, before = shard, 0
+        batch.rows += before
+        batch.bad = [(row + before, cause) for row, cause in batch.bad]
+        before += batch.span
+        for row, cause in batch.bad:
+            report_bad(shard, row, cause, on_bad)
+        yield shard, batch
+
+
+def report_bad(shard: Shard, row: int, cause: str, on_bad: Callable[[str], None] | None) -> None:
+    """Raise the error for a bad row, or give its message to `on_bad`."""
+    source, row = shard.locate(row)
+    if on_bad is None:
+        raise InputError(f"{source}, row {row}: {cause} (--skip-bad skips such rows)")
+    on_bad(f"{source}, row {row}: {cause}")
+
+
+def _batches(shards: Sequence[Shard], fields: Fields, workers: int) -> Iterator[tuple[Shard, Part, Batch]]:
+    def batches(group: Iterable[Shard], workers: int) -> Iterator[tuple[Shard, Part, Batch]]:
+        jobs = ((shard, part) for shard in group for part in parts(shard))
+        return read_parts(jobs, fields, lambda batch: batch, workers)
+
+    for (is_stream, seeks), group in groupby(shards, lambda shard: (shard.is_stream, FORMATS[shard.format].seeks)):
+        if is_stream and seeks:
+            with spooled(list(group)) as copies:
+                yield from batches(copies, workers)
+        else:
+            yield from batches(group, 1 if is_stream else workers)  # Threads would wait for lines ahead.

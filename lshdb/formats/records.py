@@ -1,0 +1,119 @@
+"""The rules that all formats share: which field a name means, and how values become ids, contents and batches."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from datetime import date, time
+from itertools import compress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lshdb.errors import InputError
+from lshdb.features.contents import MAX_CONTENT_BYTES, PADDING, Contents, encode, too_large
+from lshdb.formats.model import Batch, Fields, Shard
+from lshdb.formats.spans import join_columns
+from lshdb.settings import Kind
+from lshdb.values import Id
+
+NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
+_MOST_FIELDS_LISTED = 30
+
+Faults = dict[int, str]  # what is wrong, by a record's position
+
+
+def position_of(name: str, names: Sequence[str], source: str) -> int | None:
+    """Where a field is: by its exact name, or else ignoring letter case and spaces around it."""
+    exact = [place for place, other in enumerate(names) if other == name]
+    loose = name.strip().casefold()
+    found = exact or [place for place, other in enumerate(names) if other.strip().casefold() == loose]
+    if len(found) > 1:
+        raise InputError(f"{source}: {len(found)} columns are named {name!r}; rename all but one")
+    return found[0] if found else None
+
+
+def splits(name: str) -> list[tuple[str, str]]:
+    """The ways to read a dotted name as a field and a name inside it, the longest field first."""
+    return [(name[:place], name[place + 1 :]) for place in reversed(range(len(name))) if name[place] == "."]
+
+
+def absent(name: str, present: Iterable[str], fields: Fields) -> str:
+    names = list(map(repr, present))
+    listed = ", ".join(names[:_MOST_FIELDS_LISTED]) + (", ..." if len(names) > _MOST_FIELDS_LISTED else "")
+    advice = "; name the content with --field" if name in fields.content else ""
+    return f"there is no field {name!r}; the fields are {listed or 'none'}{advice}"
+
+
+def check_plain_text(shard: Shard, fields: Fields) -> None:
+    """Refuse to ask more than text of a format without fields."""
+    if fields.required:
+        raise InputError(f"{shard.name} is read as plain text, so it has no field {fields.required[0]!r}")
+    if fields.content and fields.kind != "text":
+        raise InputError(f"{shard.name} is read as plain text; kind {fields.kind!r} needs JSONL or Parquet")
+
+
+def annotations_taken(shard: Shard, names: Sequence[str]) -> InputError:
+    return InputError(f"--annotate would add {names[0]!r}, which {shard.name} has already; rename it or use --report")
+
+
+def as_ids(values: list[Any]) -> list[Id | None]:
+    return values if set(map(type, values)) <= {str, int, type(None)} else list(map(_as_id, values))
+
+
+def _as_id(value: Any) -> Id | None:
+    match value:
+        case bool() | list() | dict():
+            return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+        case None | str() | int():
+            return value
+        case float():  # pandas turns a column of integers with a gap into floats and NaN.
+            return None if math.isnan(value) else int(value) if value.is_integer() else repr(value)
+        case bytes():
+            return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+        case date() | time():
+            return value.isoformat()
+    return str(value)
+
+
+def as_contents(values: Iterable[Any], kind: Kind, faults: Faults) -> Contents:
+    """Encode a column. NaN is how pandas writes a missing value; other numbers, where text is due, are their text."""
+    encoded = []
+    for position, value in enumerate(values):
+        if isinstance(value, float) and math.isnan(value):
+            value = None
+        elif kind == "text" and isinstance(value, Number | date | time) and not isinstance(value, bool):
+            value = str(value)
+        try:
+            encoded.append(encode(value, kind))
+        except InputError as error:
+            faults.setdefault(position, str(error))
+            encoded.append(b"")
+    return Contents.join(encoded)
+
+
+def assemble(
+    columns: Sequence[Contents],
+    rows: NDArray[np.int64],
+    ids: list[Id | None],
+    others: dict[str, list[Any]],
+    faults: Faults,
+    span: int,
+    size: int,
+) -> Batch:
+    """The batch of these records, with their content columns joined and the faulty ones taken out."""
+    if columns:
+        contents = columns[0] if len(columns) == 1 else join_columns(columns)
+    else:
+        contents = Contents(np.zeros(PADDING, np.uint8), np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64))
+    lengths = contents.ends - contents.starts
+    for position in np.flatnonzero(lengths > MAX_CONTENT_BYTES).tolist():
+        faults.setdefault(position, too_large(int(lengths[position])))
+    bad = [(int(rows[position]), cause) for position, cause in sorted(faults.items())]
+    if bad:
+        good = np.ones(len(rows), bool)
+        good[list(faults)] = False
+        contents, rows, ids = contents.take(good), rows[good], list(compress(ids, good))
+        others = {name: list(compress(values, good)) for name, values in others.items()}
+    return Batch(contents, rows, ids, span, size, others, bad)
