@@ -1,0 +1,97 @@
+"""What no run can go below, and what the first run costs."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lshdb.settings import Settings
+from tools.benchmark.corpora import Corpus
+from tools.benchmark.peers import CORES
+from tools.benchmark.processes import ROOT
+from tools.benchmark.results import Figures, Results, Target
+from tools.benchmark.session import Session
+from tools.benchmark.suites.dedup import run_lshdb, stage_seconds
+
+_ONE_KERNEL = "import numba\n\n@numba.njit(cache=True)\ndef double(x):\n    return 2 * x\n\ndouble(1)\n"
+
+
+def stages(session: Session) -> None:
+    """Seconds in each stage of dedup, and the floors under them."""
+
+    def take(corpus: Corpus) -> Figures:
+        run, _ = run_lshdb(session, corpus)
+        seconds = stage_seconds(run)
+        return {"start-up and the rest": run.seconds - sum(seconds.values()), **seconds, "in all": run.seconds}
+
+    for corpus in session.corpora("docs"):
+        session.measure(corpus, "dedup", "lshdb", take, corpus)
+        session.measure(corpus, "import numba and call a cached kernel", "floor", numba_start, session)
+        session.measure(corpus, "parse with orjson, on one core", "floor", _parse, corpus)
+        session.measure(corpus, "signature kernels, on all cores", "floor", _sign, corpus)
+        session.measure(corpus, "copy the file to disk", "floor", _copy, session, corpus)
+
+
+def numba_start(session: Session) -> Figures:
+    script = session.scratch("one_kernel.py")
+    script.write_text(_ONE_KERNEL)
+    return {"seconds": min(session.run(sys.executable, script).seconds for _ in range(5))}
+
+
+def _parse(corpus: Corpus) -> Figures:
+    start = time.perf_counter()
+    for _ in corpus.records():
+        pass
+    return {"seconds": time.perf_counter() - start}
+
+
+def _sign(corpus: Corpus) -> Figures:
+    from lshdb.features.contents import Contents
+    from lshdb.features.extract import RUN_BYTES, extract
+    from lshdb.sketches.signatures import sign
+
+    settings, contents = Settings.of(**corpus.settings), Contents.of(corpus.contents(), corpus.kind)
+
+    def sign_run(run: slice) -> None:
+        sign(extract(contents.take(run), settings), settings)
+
+    sign_run(slice(10))
+    start = time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(sign_run, contents.runs(RUN_BYTES)))
+    return {"seconds": time.perf_counter() - start}
+
+
+def _copy(session: Session, corpus: Corpus) -> Figures:
+    copy = session.scratch("copy")
+    os.sync()
+    start = time.perf_counter()
+    with Path(shutil.copyfile(corpus.path, copy)).open("rb") as file:
+        os.fsync(file.fileno())
+    return {"seconds": time.perf_counter() - start}
+
+
+def first_run(session: Session) -> None:
+    """Commands on the sample data, in turn, starting with an empty kernel cache."""
+    sample = ROOT / "data" / "sample.jsonl"
+
+    def take() -> Figures:
+        cache, db = str(session.scratch("kernels")), session.scratch("index")
+        commands = {
+            "first dedup": ("dedup", sample, "-o", session.scratch("first.jsonl")),
+            "then add": ("add", db, sample),
+            "then query": ("query", db, "--id", "bread"),
+            "dedup again": ("dedup", sample, "-o", session.scratch("again.jsonl")),
+        }
+        seconds = {name: session.lshdb(*words, NUMBA_CACHE_DIR=cache).seconds for name, words in commands.items()}
+        session.compiled = False  # Here compiling is what is measured.
+        return seconds | {"seconds": sum(seconds.values())}
+
+    session.measure("sample", "compile", "lshdb", take)
+
+
+def first_run_targets(results: Results) -> Iterator[Target]:
+    yield Target("sample", "seconds for all four commands", results.get("sample", "compile"), at_most=20)

@@ -1,0 +1,197 @@
+"""The index: beside its peers, at scale, with crowded buckets, and under maintenance."""
+
+import random
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from tests import model
+from tools.benchmark import corpora, library
+from tools.benchmark.corpora import Corpus, disguiser, write_jsonl
+from tools.benchmark.results import Figures, Results, Target
+from tools.benchmark.session import Session, cost, disk_megabytes
+from tools.benchmark.suites.dedup import FAST, scored
+from tools.benchmark.suites.floors import numba_start
+
+_QUERIES, _INSERTS, _SINGLE_ADDS = 3000, 1000, 20_000
+_CROWDED_SECONDS = 3
+_UNCROWDED = {"template": "unrelated", "near-copies": "unrelated", "equal": "short"}
+
+
+class _Stored:
+    """A contender's index of a corpus, which is built when a job first needs it."""
+
+    def __init__(self, session: Session, corpus: Corpus, contender: str = "lshdb") -> None:
+        self.session, self.corpus, self.contender = session, corpus, contender
+        self._path = session.scratch(contender)
+
+    def build(self) -> Figures:
+        session, corpus, path = self.session, self.corpus, self.session.scratch(self.contender)
+        if self.contender == "lshdb":
+            run = session.lshdb("add", path, corpus.path, *corpus.options)
+        else:
+            run = session.peer(self.contender, corpus, path)
+        return cost(run) | {"disk MB": disk_megabytes(path)}
+
+    def path(self) -> Path:
+        if not self._path.exists():
+            self.build()
+        return self._path
+
+    def copy(self) -> Path:
+        return shutil.copytree(self.path(), self.session.scratch("copy"))
+
+    def read(self, job: Callable[..., Figures], *arguments: object) -> Figures:
+        return self.session.call(job, self.path(), *arguments)
+
+    def change(self, job: Callable[..., Figures], *arguments: object) -> Figures:
+        return self.session.call(job, self.copy(), *arguments)
+
+
+def index(session: Session) -> None:
+    """The index beside Lance on disk, and gaoya and rensa in memory.
+
+    All get the same 3,000 queries, drawn from the corpus and asked once before the clock starts, and the same 1,000 new
+    texts to insert. A Lance insert checks nothing and leaves its row out of the index. `lshdb query` and its floor are
+    each the best of 5 runs.
+    """
+
+    def add_file(ours: _Stored) -> Figures:
+        sizes = [len(text.encode()) for text in ours.corpus.contents()]
+        return ours.build() | {"records": len(sizes), "text MB": sum(sizes) / 1e6}
+
+    def query_command(ours: _Stored, text: str) -> Figures:
+        return {"seconds": min(session.lshdb("query", ours.path(), "--", text).seconds for _ in range(5))}
+
+    for corpus in session.corpora("docs"):
+        ours, lance, queries = _Stored(session, corpus), _Stored(session, corpus, "lance"), corpus.sample(_QUERIES)
+        new = list(map(disguiser(0), queries[:_INSERTS]))
+        for job, contender, *take in (
+            ("add a file", "lshdb", add_file, ours),
+            ("add a file", "lance", lance.build),
+            ("query", "lshdb", ours.read, library.lshdb_queries, queries),
+            ("query", "lance", lance.read, library.lance_queries, queries),
+            ("query", "gaoya", session.call, library.gaoya_queries, corpus, queries),
+            ("add_if_new", "lshdb", ours.change, library.lshdb_inserts, new),
+            ("add_if_new", "lance", lance.change, library.lance_inserts, new),
+            ("add_many_if_new", "lshdb", _bulk_if_new, session, corpus),
+            ("add_many_if_new", "rensa", session.call, library.peer_bulk, corpus, "rensa"),
+            ("add_many_if_new", "rensa-loop", session.call, library.peer_bulk, corpus, "rensa-loop"),
+            ("query command", "lshdb", query_command, ours, sorted(queries, key=len)[len(queries) // 2]),
+            ("query command", "floor", numba_start, session),
+        ):
+            session.measure(corpus, job, contender, *take)
+
+
+def _bulk_if_new(session: Session, corpus: Corpus) -> Figures:
+    return session.call(library.bulk_if_new, corpus, session.scratch("bulk"))
+
+
+def index_targets(results: Results) -> Iterator[Target]:
+    for case in results.cases():
+        for job, peer, figure, goal in (
+            ("add a file", "lance", "seconds", 3),
+            ("query", "lance", "median µs", 20),
+            ("query", "gaoya", "mean µs", 1),
+            ("query", "gaoya", "batched µs", 2),
+            ("add_if_new", "lance", "mean µs", 3),
+            ("add_many_if_new", "rensa", "seconds", 2),
+            ("add_many_if_new", "rensa-loop", "seconds", 2),
+        ):
+            speed = results.get(case, job, peer, figure) / results.get(case, job, figure=figure)
+            yield Target(case, f"{job}, {figure}: times as fast as {peer}", speed, at_least=goal)
+        disk, text, records = (
+            results.get(case, "add a file", figure=name) for name in ("disk MB", "text MB", "records")
+        )
+        yield Target(
+            case, "disk MB; 1.25 times the text and 600 B a record", disk, at_most=1.25 * text + 600e-6 * records
+        )
+        ratio = results.get(case, "query command") / results.get(case, "query command", "floor")
+        yield Target(case, "query command: time over numba's start-up", ratio, at_most=1.5)
+
+
+def scale(session: Session) -> None:
+    """An index of 1 million and of 10 million records of 20 words.
+
+    Bulk adds come 100,000 at a time, and each single add is a durable commit. Cold queries start with the index
+    out of the page cache.
+    """
+
+    def grow(size: int) -> Figures:
+        return session.call(library.grow, session.scratch("index"), size)
+
+    def on_index(path: Path, size: int, job: Callable[..., Figures], *arguments: object) -> Figures:
+        if not path.exists():
+            grow(size)
+        return session.call(job, path, *arguments)
+
+    largest = session.limit or 10_000_000
+    for size in largest // 10, largest:
+        case, path = f"{size:,} records", session.scratch("index")
+        session.measure(case, "bulk add", "lshdb", grow, size)
+        session.measure(case, "warm query", "lshdb", on_index, path, size, library.stored_queries, size, False)
+        session.measure(case, "cold query", "lshdb", on_index, path, size, library.stored_queries, size, True)
+        session.measure(case, "single add", "lshdb", on_index, path, size, library.single_adds, min(size, _SINGLE_ADDS))
+
+
+def scale_targets(results: Results) -> Iterator[Target]:
+    if len(results.cases()) == 2:
+        small, large = sorted(results.cases(), key=len)
+        for job in "bulk add", "single add", "warm query", "cold query":
+            figure = "µs a record" if job == "bulk add" else "mean µs"
+            growth = results.get(large, job, figure=figure) / results.get(small, job, figure=figure)
+            yield Target(large, f"{job}: cost over that at {small}", growth, at_most=2)
+            yield Target(large, f"{job}: peak MB", results.get(large, job, figure="peak MB"), at_most=512)
+
+
+def crowded(session: Session) -> None:
+    """Corpora that crowd the buckets, beside unrelated records of the same number and length.
+
+    Queries ask for the best 10 in an index of the whole corpus, and `add_if_new` offers that index stored texts with
+    one word changed. The peers get only the start of `template`, as their time grows with its square.
+    """
+    for corpus in session.corpora("unrelated", "template", "near-copies", "short", "equal"):
+        ours, queries, rng = _Stored(session, corpus), corpus.sample(_INSERTS), random.Random(0)
+        offered = [model.edited(rng, text, 1) for text in queries]
+        session.measure(corpus, "dedup", "lshdb", scored, session, corpus, "lshdb")
+        session.measure(corpus, "add_many_if_new", "lshdb", _bulk_if_new, session, corpus)
+        session.measure(corpus, "query", "lshdb", ours.read, library.top_ten, queries, _CROWDED_SECONDS)
+        session.measure(corpus, "add_if_new", "lshdb", ours.change, library.lshdb_inserts, offered, _CROWDED_SECONDS)
+    if "template" in (session.corpus_names or ["template"]):
+        for share in 20, 10:
+            start = corpora.load("template", session.folder, (session.limit or 100_000) // share)
+            for contender in FAST:
+                session.measure(start, "dedup the start", contender, scored, session, start, contender)
+
+
+def crowded_targets(results: Results) -> Iterator[Target]:
+    for case in results.cases():
+        for name, plain in _UNCROWDED.items():
+            if case.startswith(name):
+                ratio = results.get(case, "dedup") / results.get(case.replace(name, plain), "dedup")
+                yield Target(case, f"dedup: time over that of {plain}", ratio, at_most=5)
+
+
+def maintenance(session: Session) -> None:
+    """Whole processes on an index of the corpus. `merge` adds an index of a tenth as many new records."""
+
+    def merge(ours: _Stored) -> Figures:
+        file, source, disguise = session.scratch("new.jsonl"), session.scratch("source"), disguiser(0)
+        write_jsonl(file, ((f"new {id}", disguise(text)) for id, text in islice(ours.corpus.records(), 0, None, 10)))
+        session.lshdb("add", source, file, *ours.corpus.options)
+        return cost(session.lshdb("merge", ours.copy(), source))
+
+    commands = {
+        "export": lambda ours: cost(session.lshdb("export", ours.path(), "-o", session.scratch("export.jsonl"))),
+        "check": lambda ours: cost(session.lshdb("check", ours.path())),
+        "backup": lambda ours: cost(session.lshdb("backup", ours.path(), session.scratch("backup"))),
+        "compact": lambda ours: cost(session.lshdb("compact", ours.copy())),
+        "merge": merge,
+        "retune": lambda ours: cost(session.lshdb("retune", ours.copy(), "--threshold", 0.7)),
+    }
+    for corpus in session.corpora("docs"):
+        ours = _Stored(session, corpus)
+        session.measure(corpus, "add", "lshdb", ours.build)
+        for job, take in commands.items():
+            session.measure(corpus, job, "lshdb", take, ours)
