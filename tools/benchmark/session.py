@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -81,8 +82,8 @@ class Session:
                 if self.compiled and first:  # Only the `compile` suite times compiling.
                     samples[0] = take(*arguments)
             figures = {figure: _typical([sample[figure] for sample in samples]) for figure in samples[0]}
-        except processes.Failed as error:
-            print(error, file=sys.stderr)
+        except Exception as error:  # One failure must not cost the rest of a long run.
+            print(error if isinstance(error, processes.Failed) else traceback.format_exc(), file=sys.stderr)
             stopped = isinstance(error, processes.Stopped)
             figures = {"note": str(error) if stopped else "failed"}
             self.failures += not stopped or contender == "lshdb"

@@ -24,20 +24,21 @@ class _Stored:
 
     def __init__(self, session: Session, corpus: Corpus, contender: str = "lshdb") -> None:
         self.session, self.corpus, self.contender = session, corpus, contender
-        self._path = session.scratch(contender)
+        self._built: Path | None = None
 
     def build(self) -> Figures:
-        session, corpus, path = self.session, self.corpus, self.session.scratch(self.contender)
+        session, corpus, path, self._built = self.session, self.corpus, self.session.scratch(self.contender), None
         if self.contender == "lshdb":
             run = session.lshdb("add", path, corpus.path, *corpus.options)
         else:
             run = session.peer(self.contender, corpus, path)
+        self._built = path
         return cost(run) | {"disk MB": disk_megabytes(path)}
 
     def path(self) -> Path:
-        if not self._path.exists():
+        if not self._built:
             self.build()
-        return self._path
+        return self._built
 
     def copy(self) -> Path:
         return shutil.copytree(self.path(), self.session.scratch("copy"))
@@ -117,22 +118,26 @@ def scale(session: Session) -> None:
     Bulk adds come 100,000 at a time, and each single add is a durable commit. Cold queries start with the index
     out of the page cache.
     """
+    built: dict[int, Path] = {}
 
     def grow(size: int) -> Figures:
-        return session.call(library.grow, session.scratch("index"), size)
+        built.clear()
+        figures = session.call(library.grow, path := session.scratch("index"), size)
+        built[size] = path
+        return figures
 
-    def on_index(path: Path, size: int, job: Callable[..., Figures], *arguments: object) -> Figures:
-        if not path.exists():
+    def on_index(size: int, job: Callable[..., Figures], *arguments: object) -> Figures:
+        if size not in built:
             grow(size)
-        return session.call(job, path, *arguments)
+        return session.call(job, built[size], *arguments)
 
     largest = session.limit or 10_000_000
     for size in largest // 10, largest:
-        case, path = f"{size:,} records", session.scratch("index")
+        case = f"{size:,} records"
         session.measure(case, "bulk add", "lshdb", grow, size)
-        session.measure(case, "warm query", "lshdb", on_index, path, size, library.stored_queries, size, False)
-        session.measure(case, "cold query", "lshdb", on_index, path, size, library.stored_queries, size, True)
-        session.measure(case, "single add", "lshdb", on_index, path, size, library.single_adds, min(size, _SINGLE_ADDS))
+        session.measure(case, "warm query", "lshdb", on_index, size, library.stored_queries, size, False)
+        session.measure(case, "cold query", "lshdb", on_index, size, library.stored_queries, size, True)
+        session.measure(case, "single add", "lshdb", on_index, size, library.single_adds, min(size, _SINGLE_ADDS))
 
 
 def scale_targets(results: Results) -> Iterator[Target]:

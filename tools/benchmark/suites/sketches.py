@@ -102,7 +102,8 @@ def sketches(session: Session) -> None:
     """One sketch from a list of strings or from sparse weights: 128 slots, or k = 4,096.
 
     Beside `BottomK` stands the theta sketch of Apache DataSketches. datasketch gets its weights as a ready sparse
-    matrix, and the time to build its generator is left out.
+    matrix, and the time to build its generator is left out. Its time also grows with the matrix's width, which is
+    100,000 for the small input and a million for the large one.
     """
     for count in 100, session.limit or 1_000_000:
         for job, makers in _MAKERS.items():
