@@ -19,7 +19,7 @@ ABSENT, OTHER_CASE, EXACT = range(3)  # its MATCH
 KEY_START, KEY_LENGTH, KEEPS_TEXT = range(3)  # what is known of a wanted key
 
 QUOTE, OPEN_OBJECT = b'"{'
-_BACKSLASH, _OPEN_ARRAY, _CLOSE_OBJECT, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _E, _U = b"\\[}:,-+.0eu"
+_BACKSLASH, _OPEN_ARRAY, _CLOSE_OBJECT, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _E, _U, _I = b"\\[}:,-+.0euI"
 _NULL, _TRUE, _FALSE, _NAN, _INFINITY = (
     np.uint64(int.from_bytes(word, "little")) for word in (b"null", b"true", b"false", b"NaN", b"Infinity")
 )
@@ -181,7 +181,7 @@ def _scan_object(
             begin, place = place, _skip_scalar(data, place)
             if place - begin > MAX_NUMBER_LENGTH:
                 return LONG_NUMBER, top
-            if is_wanted and place > 0 and first <= _ZERO + 9:  # A number's text is as it was written.
+            if is_wanted and place > 0 and first <= _I:  # A number's text is as it was written.
                 copy(at(texts, top), at(data, begin), place - begin)
                 text_end += place - begin
         if place < 0:

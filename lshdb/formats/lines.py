@@ -60,7 +60,7 @@ def load(shard: Shard, piece: Chunk | Part) -> Chunk:
         start = _line_start(file, piece.start, piece.stop)
         stop = _line_start(file, piece.stop, min(start + MAX_LINE_BYTES, shard.size)) if start < piece.stop else start
         if stop - start >= MAX_LINE_BYTES:
-            raise _too_long(shard)
+            raise too_long(shard)
         data = np.empty(stop - start + 1 + PADDING, np.uint8)
         file.seek(start)
         size = file.readinto(data.data[: stop - start])
@@ -94,13 +94,17 @@ def chunks(shard: Shard) -> Iterator[Chunk]:
             cut = _last_line_end(data, size, size + added) if added else size
             size, is_first = size + added, False
             if cut:
-                rest = np.empty(PIECE_BYTES + size - cut + PADDING, np.uint8)
-                rest[: size - cut] = data[cut:size]
                 position = counted + cut if shard.is_stream else stored.tell()
-                yield _chunk(data, cut, position - counted)
-                data, size, counted = rest, size - cut, position
+                whole, rest = data[: cut + 1 + PADDING], data[cut:size]
+                if cut < _SEARCH_BYTES:  # A few lines from a pipe are not worth a new buffer.
+                    whole = whole.copy()
+                else:
+                    data = np.empty(PIECE_BYTES + len(rest) + PADDING, np.uint8)
+                data[: len(rest)] = rest
+                yield _chunk(whole, cut, position - counted)
+                size, counted = len(rest), position
             elif size >= MAX_LINE_BYTES:
-                raise _too_long(shard)
+                raise too_long(shard)
             if not added:
                 return
             if size == len(data) - PADDING:
@@ -137,8 +141,6 @@ def _chunk(data: Array, size: int, stored: int) -> Chunk:
     if size and data[size - 1] != NEWLINE:
         data[size] = NEWLINE
         size += 1
-    if len(data) < size + PADDING:
-        data = np.concatenate([data, np.zeros(PADDING, np.uint8)])
     return Chunk(data, size, stored)
 
 
@@ -150,7 +152,7 @@ def _check_start(shard: Shard, data: Array) -> None:
             raise InputError(f"{shard.name} {cause}")
 
 
-def _too_long(shard: Shard) -> InputError:
+def too_long(shard: Shard) -> InputError:
     return InputError(
         f"{shard.name} has a line of about {MAX_LINE_BYTES:,} bytes or more, which is the limit; split it"
     )

@@ -24,11 +24,14 @@ _MOST_FIELDS_LISTED = 30
 Faults = dict[int, str]  # what is wrong, by a record's position
 
 
+def loosely(name: str) -> str:
+    return name.strip().casefold()
+
+
 def position_of(name: str, names: Sequence[str], source: str) -> int | None:
     """Where a field is: by its exact name, or else ignoring letter case and spaces around it."""
     exact = [place for place, other in enumerate(names) if other == name]
-    loose = name.strip().casefold()
-    found = exact or [place for place, other in enumerate(names) if other.strip().casefold() == loose]
+    found = exact or [place for place, other in enumerate(names) if loosely(other) == loosely(name)]
     if len(found) > 1:
         raise InputError(f"{source}: {len(found)} columns are named {name!r}; rename all but one")
     return found[0] if found else None
