@@ -59,6 +59,8 @@ def test_untidy_jsonl_reads_like_the_clean_file_and_is_kept_as_it_is(tmp_path):
         (b'{"body": "a", "n": 1}', "there is no field 'text'; the fields are 'body', 'n'"),
         (b'{"text": "a', "broken JSON at character 10"),
         (b'[{"text": "a"}]', "not a JSON object"),
+        (b"[", "not a JSON object"),
+        (b'{"text": "a"}\r{"text": "b"}', "lone carriage return"),
         (b'{"text": "\xe9"}', "not UTF-8"),
     ],
 )

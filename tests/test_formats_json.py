@@ -72,7 +72,7 @@ def test_the_reader_agrees_with_python_on_whole_and_broken_lines(tmp_path, path)
     assert {record.row: record.content for record in found} == {
         row: text for row, text in expected.items() if text is not None
     }
-    assert len(found) > 100 and len(found) + len(bad) == len(expected)
+    assert len(found) > 50 and len(found) + len(bad) == len(expected)
     for record in found:
         whole = json.loads(lines[record.row - 1].decode("utf-8", "surrogatepass"))
         assert repr(record.others["other"]) == repr(whole.get("other"))

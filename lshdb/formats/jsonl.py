@@ -144,12 +144,13 @@ def _field_names(record: dict[str, Any]) -> Iterator[str]:
 
 
 def _why_broken(line: str) -> str:
-    try:
-        json.loads(line)
-    except json.JSONDecodeError as error:
-        return f"broken JSON at character {error.pos + 1} ({error.msg.removesuffix(' at')}); {_ONE_A_LINE}"
-    except (RecursionError, ValueError):  # Too deep or too long for Python, and no object in any case.
-        pass
+    if "}\r{" in line:
+        return records.LONE_RETURNS
+    if line.lstrip().startswith("{"):
+        try:
+            json.loads(line)
+        except json.JSONDecodeError as error:
+            return f"broken JSON at character {error.pos + 1} ({error.msg.removesuffix(' at')}); {_ONE_A_LINE}"
     return f"this is not a JSON object; {_ONE_A_LINE}"
 
 

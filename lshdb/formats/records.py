@@ -19,6 +19,7 @@ from lshdb.settings import Kind
 from lshdb.values import Id
 
 NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
+LONE_RETURNS = "the lines end in a lone carriage return; save the file with LF or CRLF line ends"
 _MOST_FIELDS_LISTED = 30
 
 Faults = dict[int, str]  # what is wrong, by a record's position

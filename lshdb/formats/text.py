@@ -21,7 +21,7 @@ def decode(shard: Shard, piece: lines.Chunk | Part, fields: Fields) -> Batch:
     starts, ends = lines.after_marks(data, bounds[:-1]), bounds[1:] - 1
     ends -= (ends > starts) & (data[ends - 1] == _RETURN)
     if len(starts) == 1 and chunk.stored >= shard.size > 0 and _RETURN in data[: ends[0]]:
-        raise InputError(f"the lines of {shard.name} end in a lone carriage return; save it with LF or CRLF line ends")
+        raise InputError(f"{shard.name}: {records.LONE_RETURNS}")
     is_record = ends > starts
     for line in np.flatnonzero(is_record & (data[starts] <= 32) & (data[ends - 1] <= 32)).tolist():
         is_record[line] = not data[starts[line] : ends[line]].tobytes().isspace()
