@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
 from typing import TypeVar
 
 from lshdb.settings import whole_number
@@ -23,21 +22,29 @@ def worker_count(workers: int | None) -> int:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """Like `map`, on threads, and never more than two items a worker ahead of the consumer."""
-    items = iter(items)
-    first = list(islice(items, min(workers, 2)))
-    if len(first) < 2:
-        yield from map(function, chain(first, items))
+    """Like `map`, on threads, and never more than two items a worker ahead of the consumer.
+
+    If `items` fails, the results of the items before are still given out.
+    """
+    if workers == 1:
+        yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="lshdb")
+    pool, items, failure = ThreadPoolExecutor(workers, thread_name_prefix="lshdb"), iter(items), None
     try:
-        pending.extend(pool.submit(function, first.pop(0)) for _ in range(2))
-        for item in items:
-            pending.append(pool.submit(function, item))
+        while True:
+            try:
+                pending.append(pool.submit(function, next(items)))
+            except StopIteration:
+                break
+            except Exception as error:
+                failure = error
+                break
             if len(pending) >= 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+    if failure is not None:
+        raise failure

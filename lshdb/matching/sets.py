@@ -143,6 +143,8 @@ def pack(features: Features, scopes: Array) -> Sets:
 def may_match(first: Pointer, second: Pointer, threshold: float) -> bool:
     """False only if two summaries prove that the sets do not match."""
     mass, other_mass = as_float(first[MASS]), as_float(second[MASS])
+    if threshold == 1 and first[DIGEST] != second[DIGEST]:
+        return False
     threshold *= LENIENCE
     if first[SCOPE] != second[SCOPE] or mass < threshold * other_mass or other_mass < threshold * mass:
         return False

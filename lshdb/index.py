@@ -1,0 +1,292 @@
+"""The index that programs use."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, NamedTuple, Self, TypeVar, Unpack
+
+import numpy as np
+
+from lshdb import values
+from lshdb.errors import InputError, MissingRecordError
+from lshdb.features.contents import Content, Contents, decode, encode
+from lshdb.matching.profiles import profile
+from lshdb.parallel import ordered_map, worker_count
+from lshdb.settings import Options, Settings, share, whole_number
+from lshdb.store import editing, offers, search
+from lshdb.store.drafts import Drafts, make_label, scope_hashes
+from lshdb.store.lookup import UNLIMITED
+from lshdb.store.offers import Match, Verdict
+from lshdb.store.session import Session, Store
+from lshdb.values import Id, Scope, checked_id
+
+Result = TypeVar("Result")
+Entry = tuple[Id, Content] | tuple[Id, Content, Any] | tuple[Id, Content, Any, Scope]
+
+_COMMIT_BYTES = 16 << 20
+_QUERY_BYTES = 4 << 20
+_RECORD_OVERHEAD = 512
+
+
+class Record(NamedTuple):
+    """The content is a `str`, a `set` or a `dict`, by the index's kind."""
+
+    id: Id
+    content: Any
+    meta: Any
+
+
+class Matches(list[Match]):
+    """Best first, ties oldest first. `truncated` is true if a candidate budget cut the search short."""
+
+    truncated = False
+
+
+def _checked_scope(scope: Any) -> Scope:
+    return None if scope is None else checked_id(scope, "a scope")
+
+
+class Index:
+    """A handle on an index. Threads may share it, and it may be pickled or inherited by other processes."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        readonly: bool = False,
+        frozen: bool = False,
+        workers: int | None = None,
+        **settings: Unpack[Options],
+    ) -> None:
+        self._workers = None if workers is None else worker_count(workers)
+        self._store = Store(path, settings, readonly, frozen)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self._store.readonly, self._store.frozen, self._workers)
+
+    def __repr__(self) -> str:
+        return f"<lshdb.Index at {self.path!r}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Other handles on the same index go on working."""
+        self._store.close()
+
+    @property
+    def path(self) -> str:
+        return self._store.folder
+
+    @property
+    def settings(self) -> Settings:
+        with self._store.reading() as session:
+            return session.settings
+
+    @contextmanager
+    def transaction(self) -> Iterator[Self]:
+        """Make this thread's writes through this handle one commit. An exception undoes them all.
+
+        Other writers wait until the block ends. Readers do not, and see nothing of it until then.
+        """
+        with self._store.writing():
+            yield self
+
+    def add(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> None:
+        """Store a record, in place of any with this id."""
+        self._write(offers.add, self._draft(id, content, meta, scope))
+
+    def add_many(self, records: Iterable[Entry], *, scope: Scope = None) -> None:
+        """Store `(id, content)`, `(id, content, meta)` or `(id, content, meta, scope)` tuples.
+
+        It commits every few megabytes. If a record is refused, those before it are stored.
+        """
+        for _ in self.write_batches(offers.add, self._batches(records, scope)):
+            pass
+
+    def add_if_new(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> Verdict:
+        """Store a record unless another matches it. The check and the write are one transaction."""
+        return self._write(offers.add_if_new, self._draft(id, content, meta, scope))[0]
+
+    def add_many_if_new(self, records: Iterable[Entry], *, scope: Scope = None) -> list[Verdict]:
+        """The verdicts of `add_if_new` on each record in turn, committed as by `add_many`."""
+        batches = self.write_batches(offers.add_if_new, self._batches(records, scope))
+        return [verdict for verdicts in batches for verdict in verdicts]
+
+    def query(
+        self,
+        content: Content,
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        scope: Scope = None,
+        exact: bool = False,
+        budget: int | None = None,
+    ) -> Matches:
+        """The records that match.
+
+        Below the index's threshold, the stored signatures are scanned too. `exact` misses nothing at all.
+        `budget` is the most candidates to look at; what it misses is outside the recall.
+        """
+        contents = Contents.join([encode(content, self._store.file.settings.kind)])
+        return self.query_batch(contents, scope_hashes([_checked_scope(scope)]), threshold, limit, exact, budget)[0]
+
+    def query_many(
+        self,
+        contents: Iterable[Content],
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        scope: Scope = None,
+        exact: bool = False,
+        budget: int | None = None,
+    ) -> list[Matches]:
+        """The answer of `query` for each content, in order, on all cores."""
+        if isinstance(contents, str | bytes):
+            raise InputError("query_many takes many contents; for one, use query")
+        kind, scope_hash = self._store.file.settings.kind, values.scope_hash(_checked_scope(scope))
+
+        def answer(encoded: list[bytes]) -> list[Matches]:
+            scopes = np.full(len(encoded), scope_hash, np.uint64)
+            return self.query_batch(Contents.join(encoded), scopes, threshold, limit, exact, budget)
+
+        batches = _batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
+        workers = 1 if self._store.open_writer() else worker_count(self._workers)
+        return [matches for answers in ordered_map(answer, batches, workers) for matches in answers]
+
+    def get(self, id: Id) -> Record:
+        """The record with this id. Raises a `KeyError` if there is none."""
+        with self._store.reading() as session:
+            record = self._find(session, id)
+            return Record(record.id, decode(record.content, session.settings.kind), record.meta)
+
+    def remove(self, id: Id) -> None:
+        """Raises a `KeyError` if no record has this id."""
+        with self._store.writing() as session:
+            record = self._find(session, id)
+            with editing.all_or_nothing(session):
+                editing.remove(session, [record])
+
+    def __len__(self) -> int:
+        with self._store.reading() as session:
+            return session.head.records
+
+    def __contains__(self, id: object) -> bool:
+        try:
+            wanted = checked_id(id)
+        except InputError:
+            return False
+        with self._store.reading() as session:
+            return bool(editing.find(session, [wanted]))
+
+    def __iter__(self) -> Iterator[Id]:
+        """The ids as they are now, oldest first."""
+        with self._store.reading() as session:
+            for page in session.pages():
+                yield from (record.id for record in page)
+
+    def query_batch(
+        self, contents: Contents, scopes: Any, threshold: float | None, limit: int | None, exact: bool, budget: int | None
+    ) -> list[Matches]:
+        """For the commands: `query` on encoded contents, each with the hash of its own scope."""
+        limit = None if limit is None else whole_number("limit", limit, 0)
+        budget = UNLIMITED if budget is None else whole_number("budget", budget, 1)
+        with self._store.reading() as session:
+            settings = session.settings
+            threshold = settings.threshold if threshold is None else share("threshold", threshold)
+            found, answers = search.search(session, profile(contents, scopes, settings), threshold, exact, budget), []
+            for query, truncated in enumerate(found.cut_short):
+                ranked = search.ranked(session, found, query, limit)
+                answers.append(Matches([Match(record.id, similarity, record.meta) for similarity, record in ranked]))
+                if truncated:
+                    answers[-1].truncated = True
+            return answers
+
+    def write_batches(self, write: Callable[[Session, Drafts], Result], batches: Iterable[Drafts]) -> Iterator[Result]:
+        """For the commands: commit each batch, while threads sign the next ones."""
+
+        def signed(drafts: Drafts) -> Drafts:
+            drafts.profiles(self._store.file.settings)
+            return drafts
+
+        for drafts in ordered_map(signed, batches, worker_count(self._workers)):
+            yield self._write(write, drafts)
+
+    def _write(self, write: Callable[[Session, Drafts], Result], drafts: Drafts) -> Result:
+        drafts.profiles(self._store.file.settings)
+        with self._store.writing() as session:
+            return write(session, drafts)
+
+    @staticmethod
+    def _find(session: Session, id: Id) -> Any:
+        id = checked_id(id)
+        record = editing.find(session, [id]).get(id)
+        if record is None:
+            raise MissingRecordError(id)
+        return record
+
+    def _encoded(self, id: Id, content: Content, meta: Any, scope: Scope) -> tuple[Id, bytes, bytes, Scope]:
+        id, scope = checked_id(id), _checked_scope(scope)
+        try:
+            return id, encode(content, self._store.file.settings.kind), make_label(id, meta, scope), scope
+        except InputError as error:
+            raise InputError(f"record {id!r}: {error}") from None
+
+    def _draft(self, id: Id, content: Content, meta: Any, scope: Scope) -> Drafts:
+        return _drafts([self._encoded(id, content, meta, scope)])
+
+    def _batches(self, records: Iterable[Entry], scope: Scope) -> Iterator[Drafts]:
+        def encoded(record: Any) -> tuple[Id, bytes, bytes, Scope]:
+            if not isinstance(record, tuple | list) or not 2 <= len(record) <= 4:
+                raise InputError(f"a record must be (id, content) or (id, content, meta), not {record!r:.60}")
+            return self._encoded(*record, *(None, scope)[len(record) - 2 :])
+
+        return map(_drafts, _batched(map(encoded, records), lambda row: len(row[1]) + len(row[2]), _COMMIT_BYTES))
+
+
+def _drafts(rows: list[tuple[Id, bytes, bytes, Scope]]) -> Drafts:
+    ids, contents, labels, scopes = zip(*rows, strict=True)
+    return Drafts(ids, Contents.join(contents), labels, scope_hashes(scopes))
+
+
+def _batched(items: Iterator[Result], size_of: Callable[[Result], int], most: int) -> Iterator[list[Result]]:
+    """Lists of about `most` bytes. If `items` fails, what came before is still given out."""
+    batch, size = [], 0
+    try:
+        for item in items:
+            batch.append(item)
+            size += size_of(item) + _RECORD_OVERHEAD
+            if size >= most:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def _reopen(path: str, readonly: bool, frozen: bool, workers: int | None) -> Index:
+    Store(path, {}, readonly=True, frozen=frozen).close()  # A handle must not create an index that has vanished.
+    return Index(path, readonly=readonly, frozen=frozen, workers=workers)
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    readonly: bool = False,
+    frozen: bool = False,
+    workers: int | None = None,
+    **settings: Unpack[Options],
+) -> Index:
+    """Open the index in a folder, and create it unless `readonly`.
+
+    Settings are stored at creation; later, one that differs is an error. `frozen` promises that nothing writes to
+    the index, so that it can be read without access to its lock file. `workers` limits the threads of bulk calls.
+    """
+    return Index(path, readonly=readonly, frozen=frozen, workers=workers, **settings)

@@ -1,0 +1,213 @@
+"""Match a stream of records against the earlier ones.
+
+Two records match if they share a band key and their true similarity reaches the threshold. How candidates are
+found, by buckets or by prefixes, changes the time and never the answer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.kernels.hashing import ZERO
+from lshdb.kernels.jit import Array, Pointer, kernel, step
+from lshdb.kernels.pointers import as_word, at, copy, view
+from lshdb.matching.exact import fill_table, similarity_to
+from lshdb.matching.postings import USED, Allocator, collect, listed_under, new_postings, post
+from lshdb.matching.prefixes import RANKS, count_features, prefix_keys
+from lshdb.matching.sets import Sets, feature_count, may_match, table_for
+from lshdb.settings import Settings
+
+# The roles of a record, to be added together.
+ASKS = 1  # it looks for matches among the records listed before it
+LISTED = 2  # later records can match it
+LISTED_IF_NEW = 4  # the same, unless it found a match
+
+# A listed record in the arena: these words, then its band keys, then its packed set.
+_MARK, _POSITION, _LENGTH, _KEYS = range(4)
+_ARENA_USED, _LISTED_COUNT, _MATCH_COUNT, _WORK, _STOP = range(5)
+_DONE, _MATCHES_FULL, _PREFIXES_FULL, _TOO_MUCH_WORK = range(4)
+_FREE_WORK = 100_000
+_NONE = np.zeros(0, np.uint64)
+
+
+class Matched(NamedTuple):
+    """Pairs of positions, with their similarities."""
+
+    later: Array
+    earlier: Array
+    similarity: Array
+
+
+@step
+def _share_a_key(keys: Pointer, others: Pointer, bands: int) -> bool:
+    band = 0
+    while band < bands and keys[band] != others[band]:
+        band += 1
+    return band < bands
+
+
+@step
+def _move_earliest_to_front(owners: Pointer, count: int) -> None:
+    for index in range(1, count):
+        if owners[index] < owners[0]:
+            owners[0], owners[index] = owners[index], owners[0]
+
+
+@kernel
+def _join(
+    words: Array,
+    offsets: Array,
+    keys: Array,
+    roles: Array,
+    first: int,
+    base: int,
+    threshold: float,
+    first_only: bool,
+    allowance: int,
+    arena: Array,
+    buckets: Array,
+    prefixes: Array,
+    counts: Array,
+    table: Array,
+    scratch: Array,
+    candidates: Array,
+    matches: Array,
+    state: Array,
+) -> int:
+    """Take the records from `first` on. Returns the one at which it stopped; state[_STOP] says why."""
+    bands, owners, own_keys = keys.shape[1], at(candidates, 0), at(scratch, RANKS)
+    for record in range(first, roles.size):
+        packed, band_keys, position = at(words, offsets[record]), at(keys, record * bands), base + record
+        role = roles[record] if feature_count(packed) else 0
+        if state[_MATCH_COUNT] + (1 if first_only else state[_LISTED_COUNT]) > matches.shape[0]:
+            state[_STOP] = _MATCHES_FULL
+        elif prefixes.size and np.int64(prefixes[USED]) + 2 * feature_count(packed) > prefixes.size:
+            state[_STOP] = _PREFIXES_FULL
+        elif state[_WORK] > allowance * (state[_ARENA_USED] + _FREE_WORK):
+            state[_STOP] = _TOO_MUCH_WORK
+        if state[_STOP] != _DONE:
+            return record
+        prefix_count = probe_count = found = 0
+        if prefixes.size and role:
+            counts_mask = np.uint64(4 * counts.size - 1)
+            prefix_count, probe_count = prefix_keys(
+                view(at(counts, 0), np.uint16), counts_mask, packed, threshold, at(scratch, 0)
+            )
+        if role & ASKS:
+            postings, probes, count = at(buckets, 0), band_keys, bands
+            work = listed_under(postings, probes, count)
+            if probe_count and work > probe_count:
+                prefix_work = listed_under(at(prefixes, 0), at(own_keys, prefix_count), probe_count)
+                if prefix_work < work:
+                    postings, probes, count, work = at(prefixes, 0), at(own_keys, prefix_count), probe_count, prefix_work
+            count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners), 0
+            for index in range(count):
+                other = at(arena, owners[index] + _KEYS)
+                if may_match(packed, at(other, bands), threshold) and _share_a_key(band_keys, other, bands):
+                    owners[likely] = owners[index]
+                    likely += 1
+            mask = fill_table(at(table, 0), packed) if likely else ZERO
+            for index in range(likely):
+                if first_only:
+                    _move_earliest_to_front(at(owners, index), likely - index)
+                other = at(arena, owners[index])
+                similarity = similarity_to(at(table, 0), mask, packed, at(other, _KEYS + bands))
+                if similarity >= threshold:
+                    match = at(matches, 3 * (state[_MATCH_COUNT] + found))
+                    match[0], match[1], match[2] = position, other[_POSITION], as_word(similarity)
+                    found += 1
+                    if first_only:
+                        break
+            state[_MATCH_COUNT] += found
+            state[_WORK] += work - found * bands
+        if role & LISTED or (role & LISTED_IF_NEW and not found):
+            owner, length = state[_ARENA_USED], offsets[record + 1] - offsets[record]
+            listed = at(arena, owner)
+            listed[_MARK], listed[_POSITION], listed[_LENGTH] = 0, position, _KEYS + bands + length
+            copy(at(listed, _KEYS), band_keys, bands)
+            copy(at(listed, _KEYS + bands), packed, length)
+            post(at(buckets, 0), band_keys, bands, owner)
+            if prefix_count:
+                post(at(prefixes, 0), own_keys, prefix_count, owner)
+            state[_ARENA_USED] += _KEYS + bands + length
+            state[_LISTED_COUNT] += 1
+    return roles.size
+
+
+@kernel
+def _list_prefixes(
+    arena: Array, used: int, bands: int, threshold: float, counts: Array, prefixes: Array, scratch: Array
+) -> None:
+    """Count the features of the listed records, then post their prefixes."""
+    tallies, mask = view(at(counts, 0), np.uint16), np.uint64(4 * counts.size - 1)
+    for posting in range(2):
+        owner = 0
+        while owner < used:
+            packed = at(arena, owner + _KEYS + bands)
+            if posting:
+                count, _ = prefix_keys(tallies, mask, packed, threshold, at(scratch, 0))
+                post(at(prefixes, 0), at(scratch, RANKS), count, owner)
+            else:
+                count_features(tallies, mask, packed)
+            owner += np.int64(arena[owner + _LENGTH])
+
+
+def zeros(words: int) -> Array:
+    return np.zeros(words, np.uint64)
+
+
+class Join:
+    """Takes `records` records, a run at a time. With `first_only`, each reports just its earliest match."""
+
+    def __init__(self, settings: Settings, records: int, first_only: bool, allocate: Allocator = zeros) -> None:
+        self._settings, self._first_only, self._allocate, self._records = settings, first_only, allocate, records
+        self._buckets = new_postings(records * settings.bands, allocate)
+        self._candidates = np.empty(records, np.int64)
+        self._arena = self._prefixes = self._counts = _NONE
+        self._state = np.zeros(_STOP + 1, np.int64)
+        self._taken = self._longest = self._prefix_entries = 0
+        self._allowance = 1
+
+    def take(self, sets: Sets, keys: Array, roles: Array) -> Matched:
+        """The matches of the next records. Positions count from the first record ever taken."""
+        self._longest = max(self._longest, int(np.diff(sets.offsets).max(initial=0)))
+        self._grow_arena(int(sets.offsets[-1]) + len(roles) * (_KEYS + self._settings.bands), len(roles))
+        table, scratch = table_for(self._longest, 2), np.empty(RANKS + 3 * self._longest, np.uint64)
+        state, done, found = self._state, 0, []
+        while True:
+            matches = np.empty((len(roles) + (0 if self._first_only else 4 * state[_LISTED_COUNT] + 4096), 3), np.uint64)
+            state[_MATCH_COUNT], state[_STOP] = 0, _DONE
+            done = _join(
+                *(*sets, keys, roles, done, self._taken, self._settings.threshold, self._first_only, self._allowance),
+                *(self._arena, self._buckets, self._prefixes, self._counts, table, scratch, self._candidates),
+                *(matches, state),
+            )
+            found.append(matches[: state[_MATCH_COUNT]].copy())
+            if state[_STOP] == _DONE:
+                break
+            if state[_STOP] == _TOO_MUCH_WORK:
+                # Buckets have now cost as much as ranking the features does. If that does not help, wait longer.
+                self._allowance *= 2
+                state[_WORK] = 0
+            if state[_STOP] != _MATCHES_FULL:
+                self._rank_features(scratch, grow=state[_STOP] == _PREFIXES_FULL)
+        self._taken += len(roles)
+        later, earlier, similarity = np.concatenate(found).T
+        return Matched(later.astype(np.int64), earlier.astype(np.int64), similarity.copy().view(np.float64))
+
+    def _grow_arena(self, words: int, records: int) -> None:
+        used = int(self._state[_ARENA_USED])
+        if used + words > len(self._arena):
+            # Pages that are never touched cost nothing, so guess at all that is to come.
+            to_come = words * min(64, (self._records - self._taken) // max(records, 1) + 1)
+            grown = self._allocate(2 * used + to_come)
+            grown[:used] = self._arena[:used]
+            self._arena = grown
+
+    def _rank_features(self, scratch: Array, grow: bool) -> None:
+        used, bands, threshold = int(self._state[_ARENA_USED]), self._settings.bands, self._settings.threshold
+        self._prefix_entries = max(self._prefix_entries * (4 if grow else 1), used + self._longest)
+        self._prefixes = _NONE
+        self._counts = self._allocate(1 << min(used.bit_length() - 1, 22))
+        self._prefixes = new_postings(self._prefix_entries, self._allocate)
+        _list_prefixes(self._arena, used, bands, threshold, self._counts, self._prefixes, scratch)

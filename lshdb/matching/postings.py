@@ -1,0 +1,69 @@
+"""Lists of owners by key, in one uint64 array: a chained hash table that only grows.
+
+    USED, MASK  the words in use, and the number of heads less one
+    heads       the length of a chain in the high half, and the number of its newest entry in the low half
+    entries     two words each: the key's high half over the number of the next entry; the owner
+
+Keys that share a head and their high half share a list, so a list may hold a stranger.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lshdb.kernels.hashing import ONE
+from lshdb.kernels.jit import Array, Pointer, step
+from lshdb.kernels.pointers import at, prefetch
+from lshdb.matching.sets import LOW_HALF
+
+Allocator = Callable[[int], Array]  # Gives this many uint64 zeros.
+USED, MASK, _HEADS = range(3)
+
+
+def new_postings(entries: int, allocate: Allocator) -> Array:
+    heads = max(2, 1 << (entries - 1).bit_length())
+    postings = allocate(_HEADS + heads + 2 * entries)
+    postings[USED], postings[MASK] = _HEADS + heads, heads - 1
+    return postings
+
+
+@step
+def _head(postings: Pointer, key: np.uint64) -> Pointer:
+    return at(postings, _HEADS + np.int64(key & postings[MASK]))
+
+
+@step
+def post(postings: Pointer, keys: Pointer, count: int, owner: int) -> None:
+    used = np.int64(postings[USED])
+    for index in range(count):
+        head = _head(postings, keys[index])
+        postings[used], postings[used + 1] = keys[index] & ~LOW_HALF | head[0] & LOW_HALF, owner
+        head[0] = (head[0] >> 32) + ONE << 32 | np.uint64(used >> 1)
+        used += 2
+    postings[USED] = used
+
+
+@step
+def listed_under(postings: Pointer, keys: Pointer, count: int) -> int:
+    """How many entries a walk over these keys would visit."""
+    total = 0
+    for index in range(count):
+        head = _head(postings, keys[index])[0]
+        prefetch(at(postings, 2 * np.int64(head & LOW_HALF)))
+        total += np.int64(head >> 32)
+    return total
+
+
+@step
+def collect(postings: Pointer, keys: Pointer, count: int, marks: Pointer, mark: int, owners: Pointer) -> int:
+    """Write out the owners under these keys, each once: marks[owner] is set to `mark`."""
+    found = 0
+    for index in range(count):
+        entry = 2 * np.int64(_head(postings, keys[index])[0] & LOW_HALF)
+        while entry:
+            link, owner = postings[entry], np.int64(postings[entry + 1])
+            if (link ^ keys[index]) >> 32 == 0 and np.int64(marks[owner]) != mark:
+                marks[owner], owners[found] = mark, owner
+                found += 1
+            entry = 2 * np.int64(link & LOW_HALF)
+    return found

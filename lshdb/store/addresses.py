@@ -1,0 +1,90 @@
+"""How kernels reach nodes and summaries in LMDB's map, without copying and without the GIL.
+
+Such a value has pages of its own and is never changed, so its address is remembered under a name that is never
+used again. On a miss the kernel calls back into Python, which finds the value and checks it. What a write
+transaction has made may move or be rolled back, so those addresses are remembered only until its next write.
+"""
+
+import ctypes
+
+import numpy as np
+
+from lshdb.kernels.hashing import mix
+from lshdb.kernels.jit import Array, Pointer, step
+from lshdb.kernels.pointers import at, call_back, view
+from lshdb.store import files, layout
+from lshdb.store.session import Session
+
+# A session's "reach": the words that tell a kernel where things are.
+_REPLY, FAILED, _CALLBACK, _SESSION, _SHARED, _SHARED_MASK, _OWN_MASK, _FIRST_OWN_NODE = range(8)
+ROOT, OPEN_BLOCK, _EPOCH, _OWN_SLOTS = range(8, 12)
+_OWN_SLOT_COUNT = 1024
+_BLOCK_NUMBER_BITS = 32 - layout.BLOCK_BITS
+_EMPTY_BLOCK = layout.empty_block()
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+def _fetch(token: int, name: int) -> int:
+    # The answer goes through memory, because an interrupted callback returns garbage.
+    session: Session = files.transactions[token]  # type: ignore[assignment]
+    try:
+        if name & 1:
+            value = session.txn.get(layout.record_key(layout.SUMMARIES, name >> 1 & (1 << _BLOCK_NUMBER_BITS) - 1))
+            body = _EMPTY_BLOCK.data if value is None else layout.unsealed(value, "a block of signatures")
+        else:
+            body = layout.unsealed(session.txn.get(layout.node_key(layout.NODE, name >> 1)), "a band table node")
+        session.reach[_REPLY] = np.frombuffer(body, np.uint8).__array_interface__["data"][0]
+    except BaseException as error:
+        session.failure = error
+    return 0
+
+
+_FETCH_ADDRESS = ctypes.cast(_fetch, ctypes.c_void_p).value
+
+
+def reach(session: Session) -> Array:
+    if session.reach is None:
+        head, file, own = session.head, session.file, _OWN_SLOT_COUNT * session.changed
+        words = [0, 0, _FETCH_ADDRESS, id(session), file.addresses_start, len(file.addresses) // 2 - 1, own - 1]
+        words += session.first_own_node, head.root, head.next_number >> layout.BLOCK_BITS, head.epoch
+        session.reach = np.array(words, np.int64)
+        if own:
+            session.reach = np.concatenate([session.reach, np.zeros(2 * own, np.int64)])
+    return session.reach
+
+
+def raise_if_failed(session: Session) -> None:
+    if session.reach[FAILED]:
+        session.reach = None
+        raise session.failure or KeyboardInterrupt
+
+
+@step
+def _address(reach: Pointer, name: int, own: bool) -> int:
+    hashed = mix(np.uint64(name))
+    if own:
+        slot = view(at(reach, _OWN_SLOTS + 2 * (np.int64(hashed) & reach[_OWN_MASK])), np.uint64)
+    else:
+        slot = at(view(reach[_SHARED], np.uint64), 2 * (np.int64(hashed) & reach[_SHARED_MASK]))
+    # Threads share slots without a lock. Two words from different writers do not pass the test.
+    address = slot[0]
+    if slot[1] != hashed ^ address or address == 0:
+        reach[_REPLY] = 0
+        if not reach[FAILED]:
+            call_back(reach[_CALLBACK], reach[_SESSION], name)
+        address = np.uint64(reach[_REPLY])
+        reach[FAILED] |= address == 0
+        slot[0], slot[1] = address, hashed ^ address
+    return np.int64(address)
+
+
+@step
+def node_address(reach: Pointer, node: int) -> int:
+    """0 on failure."""
+    return _address(reach, node << 1, node >= reach[_FIRST_OWN_NODE])
+
+
+@step
+def block_address(reach: Pointer, block: int) -> int:
+    """0 on failure."""
+    return _address(reach, (reach[_EPOCH] << _BLOCK_NUMBER_BITS | block) << 1 | 1, reach[_OWN_MASK] >= 0)

@@ -1,0 +1,142 @@
+"""Putting records into an index and taking them out, inside a write transaction.
+
+Of the records with one very set, only the oldest is in the band tables. It leads a group of copies.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from lshdb import values
+from lshdb.errors import StorageError
+from lshdb.kernels.jit import Array
+from lshdb.matching.profiles import Profiles
+from lshdb.matching.sets import HEADER
+from lshdb.store import layout, lookup, summaries, tree
+from lshdb.store.drafts import Drafts
+from lshdb.store.layout import COPY, RECORD, SEEN, Stored, Words, copy_key, record_key
+from lshdb.store.session import Session
+from lshdb.values import Id
+
+_NO_IDS = np.empty(0, np.uint64)
+
+
+def id_hashes(ids: Sequence[Id]) -> Array:
+    return np.array(list(map(values.id_hash, ids)), np.uint64)
+
+
+def find(session: Session, ids: Sequence[Id]) -> dict[Id, Stored]:
+    """The stored records that have these ids, with their contents copied."""
+    numbers, found = lookup.by_id(session, id_hashes(ids)).numbers.tolist(), {}
+    wanted = set(ids) if numbers else ()
+    for number in numbers:
+        value = session.txn.get(record_key(RECORD, number))
+        if value is not None and (record := layout.unpack_record(number, value)).id in wanted:
+            found[record.id] = record._replace(content=bytes(record.content))
+    return found
+
+
+def entries_of(profiles: Profiles, ids: Array, rows: Array, numbers: Array) -> Words:
+    bands = profiles.settings.bands
+    entries = np.empty(len(numbers) * (bands + 2), np.uint64)
+    count = lookup.make_entries(profiles.keys, *profiles.sets, ids, rows, numbers, tree.table_width(bands), entries)
+    return entries[:count]
+
+
+@contextmanager
+def all_or_nothing(session: Session) -> Iterator[None]:
+    """A write that stops halfway must not be committed, even if the caller catches the error."""
+    try:
+        yield
+    except BaseException as error:
+        session.failure = error
+        raise
+
+
+def rewrite(session: Session, record: Stored) -> None:
+    """Store a record's changed metadata or group."""
+    label = layout.pack_label(record.id, record.meta, record.scope, record.origin)
+    value = layout.pack_record(label, record.written, record.group, record.content)
+    session.change().put(record_key(RECORD, record.number), value)
+
+
+def touch(session: Session, number: int, seen: float) -> None:
+    session.change().put(record_key(SEEN, number), layout.pack_time(seen))
+
+
+def _join_groups(session: Session, profiles: Profiles, rows: list[int]) -> tuple[list[int], list[int]]:
+    """The group of each new record, and its row if it leads, or else -1."""
+    first, sets = session.head.next_number, profiles.sets
+    stored = lookup.by_set(session, sets)
+    groups, leading = [0] * len(rows), list(rows)
+    if len(rows) == 1 and not len(stored.numbers):
+        return groups, leading
+    headers = sets.words[sets.offsets[rows][:, None] + np.arange(HEADER)].view(f"V{8 * HEADER}").ravel().tolist()
+    offsets, places = stored.offsets.tolist(), dict[bytes, int]()
+    for place, (row, header) in enumerate(zip(rows, headers, strict=True)):
+        earliest = places.setdefault(header, place)
+        if earliest != place:
+            groups[place] = groups[earliest] = groups[earliest] or first + earliest
+            leading[place] = -1
+        elif offsets[row] != offsets[row + 1]:
+            leader = session.record(int(stored.numbers[offsets[row]]))
+            groups[place], leading[place] = leader.group or leader.number, -1
+            if not leader.group:
+                rewrite(session, leader._replace(group=leader.number))
+    return groups, leading
+
+
+def insert(session: Session, drafts: Drafts, rows: list[int]) -> None:
+    """Store these rows of the drafts, in order. No stored record may have one of their ids."""
+    head, first, profiles = session.head, session.head.next_number, drafts.profiles(session.settings)
+    if not rows:
+        return
+    if first + len(rows) > layout.MAX_NUMBER:
+        raise StorageError(f"the index has taken {layout.MAX_NUMBER:,} writes; compact it to go on")
+    groups, leading = _join_groups(session, profiles, rows)
+    contents, labels, seen = list(drafts.contents), drafts.labels, drafts.seen or [time.time()] * len(drafts.ids)
+    records: Any = (
+        (record_key(RECORD, number), layout.pack_record(labels[row], seen[row], group, contents[row]))
+        for number, (row, group) in enumerate(zip(rows, groups, strict=True), first)
+    )
+    txn = session.change()
+    txn.delete(layout.HEAD)  # Without it the records are appended, which fills pages to the brim.
+    if txn.cursor().putmulti(records, append=True)[1] != len(rows):
+        raise layout.damaged("its records are out of order")
+    for place in [place for place, row in enumerate(leading) if row < 0]:
+        txn.put(copy_key(COPY, groups[place], first + place), b"")
+        head.copies += 1
+    head.records += len(rows)
+    leaders, hashes = np.array(leading), id_hashes([drafts.ids[row] for row in rows])
+    summaries.append(session, leaders, profiles)
+    tree.stage(session, entries_of(profiles, hashes, leaders, np.arange(first, first + len(rows))))
+
+
+def remove(session: Session, records: Sequence[Stored]) -> None:
+    """Take out records, whose contents are copies and not views."""
+    if not records:
+        return
+    head, txn = session.head, session.change()
+    profiles, leading = Drafts.of_stored(records).profiles(session.settings), []
+    for row, record in enumerate(records):
+        txn.delete(record_key(RECORD, record.number))
+        txn.delete(record_key(SEEN, record.number))
+        is_copy = record.group and txn.delete(copy_key(COPY, record.group, record.number))
+        leading.append(-1 if is_copy else row)
+    changes, heirs = {}, {}
+    for row, record in zip(leading, records, strict=True):
+        if row >= 0:
+            changes[record.number] = -1
+            if heir := next(session.copies(record.group), 0):
+                txn.delete(copy_key(COPY, record.group, heir))
+                heirs[heir] = row
+    head.records -= len(records)
+    head.copies -= leading.count(-1) + len(heirs)
+    summaries.replace(session, changes | heirs, profiles)
+    hashes, numbers = id_hashes([record.id for record in records]), np.array([record.number for record in records])
+    gone = entries_of(profiles, hashes, np.array(leading), numbers)
+    inherited = entries_of(profiles, _NO_IDS, np.array([*heirs.values()], np.int64), np.array([*heirs], np.int64))
+    tree.stage(session, np.concatenate([gone, inherited]))

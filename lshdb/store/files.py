@@ -1,0 +1,334 @@
+"""The LMDB file of an index: finding, creating and opening it, once in a process, and safely across a fork.
+
+An index is a folder with one file, `data-N.mdb`. A rebuild writes file N+1 beside it, and takes effect when a
+commit marks file N as superseded. So the lowest file that is not so marked is the index.
+"""
+
+import errno
+import fcntl
+import os
+import re
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol
+
+import lmdb
+import numpy as np
+
+from lshdb.errors import Error, StorageError
+from lshdb.settings import Options, Settings
+from lshdb.store import layout
+from lshdb.store.layout import Head
+
+MAX_INDEX_BYTES = 1 << 40  # Address space only. A map that never grows never moves, so kernels can keep addresses.
+MAX_READERS = 1024
+_ADDRESS_SLOTS = 1 << 19
+_FORK_PATIENCE = 10.0
+_OUR_NAMES = re.compile(r"data-(\d+)\.mdb(-lock|\.new)?")
+_WRITE_FAILURES = (errno.ENOSPC, errno.EIO, errno.EFBIG, errno.EDQUOT)
+_DAMAGE = (
+    *(lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.InvalidError, lmdb.VersionMismatchError),
+    *(lmdb.BadTxnError, lmdb.IncompatibleError, lmdb.CursorFullError, lmdb.PageFullError),
+)
+
+
+class Transaction(Protocol):
+    """What a fork needs to know of an open transaction."""
+
+    file: "File"
+    txn: Any
+    thread: int  # 0 while it rests between the pages of an iteration
+
+
+_lock = threading.RLock()
+_quiet = threading.Condition(_lock)
+_forking = False
+_files: dict[tuple[int, int], "File"] = {}
+_abandoned: list[Any] = []
+transactions: dict[int, Transaction] = {}
+
+
+def explained(error: lmdb.Error, path: str) -> Error:
+    if isinstance(error, _DAMAGE):
+        return layout.damaged(f"LMDB cannot read {path} ({error})")
+    if isinstance(error, lmdb.MapFullError):
+        return StorageError(f"{path} has reached the limit of {MAX_INDEX_BYTES >> 40} TiB; compact or split it")
+    if isinstance(error, lmdb.ReadersFullError):
+        return StorageError(f"{path} has {MAX_READERS} readers at this moment, which is the limit")
+    if isinstance(error, lmdb.MemoryError):
+        return StorageError(f"cannot map {path}: each open index needs 1 TiB of address space; close some, or lift ulimit -v")
+    if _abandoned and "already open" in str(error):
+        return StorageError(f"this process was forked while another thread wrote to {path}; start it by spawn instead")
+    advice = "; is the disk full? Nothing of this commit was stored" if getattr(error, "code", 0) in _WRITE_FAILURES else ""
+    return StorageError(f"{path}: {error}{advice}")
+
+
+class File:
+    """An open LMDB environment, shared by all the handles and transactions of a process."""
+
+    def __init__(self, path: str, *, writable: bool, lock: bool, new_settings: Settings | None = None) -> None:
+        self.path, self.writable, self.users = path, writable, 0
+        self.addresses = np.zeros(2 * _ADDRESS_SLOTS, np.uint64)  # Where kernels found nodes and summaries.
+        self.addresses_start = self.addresses.ctypes.data
+        self.latest: tuple[int, Head] = -1, Head.empty()  # A transaction id, and its head.
+        self.recent: Any = None  # For `search`.
+        self.env: Any = None
+        try:
+            self.env = lmdb.open(
+                path,
+                subdir=False,
+                map_size=MAX_INDEX_BYTES,
+                max_readers=MAX_READERS,
+                readonly=not writable,
+                lock=lock,
+                mode=stat.S_IMODE(os.stat(path).st_mode),
+                lib_version=0 if new_settings else -1,
+            )
+            self.page_size: int = self.env.stat()["psize"]
+            self.settings = self._initialise(new_settings) if new_settings else self._inspect(lock)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, lmdb.Error):
+                raise explained(error, path) from error
+            raise
+
+    def _initialise(self, settings: Settings) -> Settings:
+        with self.env.begin(write=True) as txn:
+            txn.put(layout.SETTINGS, layout.pack_settings(settings))
+            txn.put(layout.HEAD, Head.empty().pack())
+        return settings
+
+    def _inspect(self, locked: bool) -> Settings:
+        # Reading past the end of a mapped file kills the process. A sound file can be short too, by free pages.
+        if (self.env.info()["last_pgno"] + 1) * self.page_size > os.path.getsize(self.path) and self._cut_short():
+            raise layout.damaged(f"{self.path} is cut short")
+        if locked:
+            self.env.reader_check()
+        with self.env.begin() as txn:
+            stored = txn.get(layout.SETTINGS)
+            if stored is None:
+                raise StorageError(f"{self.path} is an LMDB file, but not an lshdb index")
+            settings = layout.unpack_settings(stored, self.path)
+            self.latest = txn.id(), Head.unpack(txn.get(layout.HEAD))
+        return settings
+
+    def _cut_short(self) -> bool:
+        from lmdb import verify
+
+        with self.env.begin():  # While it is open, no writer reuses the pages that are being read.
+            try:
+                return bool(verify.verify(self.path, subdir=False))
+            except verify.VerifyError:
+                return True
+
+    def close(self) -> None:
+        if self.env is not None:
+            self.env.close()
+        self.env = None
+
+    def release(self) -> None:
+        with _lock:
+            self.users -= 1
+            if self.users == 0:
+                self.close()
+
+    def enter(self, transaction: Transaction) -> bool:
+        """Count a transaction as at work. False if this file is closed."""
+        with _lock:
+            thread = threading.get_ident()
+            while _forking and all(other.thread != thread for other in transactions.values()):
+                _quiet.wait()
+            if self.env is None:
+                return False
+            self.users += id(transaction) not in transactions
+            transaction.thread, transactions[id(transaction)] = thread, transaction
+            return True
+
+    def leave(self, transaction: Transaction) -> None:
+        with _lock:
+            if transactions.pop(id(transaction), None) is not None:
+                self.release()
+            if _forking:
+                _quiet.notify_all()
+
+
+def rest(transaction: Transaction) -> None:
+    """Let a fork pass an open read transaction, until it enters again."""
+    with _lock:
+        transaction.thread = 0
+        _quiet.notify_all()
+
+
+def file_path(folder: str, generation: int) -> str:
+    return os.path.join(folder, f"data-{generation}.mdb")
+
+
+def generation_of(path: str) -> int:
+    return int(os.path.basename(path).removeprefix("data-").partition(".")[0])
+
+
+@contextmanager
+def folder_lock(folder: str, exclusive: bool) -> Iterator[int]:
+    """Keeps files from appearing and vanishing. It is held for moments only."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may share the descriptor.
+        os.close(descriptor)
+
+
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _generations(folder: str) -> list[int]:
+    return sorted(int(name[1]) for name in map(_OUR_NAMES.fullmatch, os.listdir(folder)) if name and not name[2])
+
+
+def remove_file(path: str) -> None:
+    for name in (path, path + "-lock"):
+        with suppress(FileNotFoundError):
+            os.unlink(name)
+
+
+@contextmanager
+def building(path: str, settings: Settings, like: str | None = None) -> Iterator[File]:
+    """A new, private file that appears at `path` when it is complete. It takes its access rights from `like`."""
+    temporary = path + ".new"
+    remove_file(temporary)
+    try:
+        create_like(temporary, like)
+        file = File(temporary, writable=True, lock=False, new_settings=settings)
+        file.users = 1
+        try:
+            yield file
+        finally:
+            file.release()
+        remove_file(path)
+        create_like(path + "-lock", like)
+        os.rename(temporary, path)
+    finally:
+        remove_file(temporary)
+    sync_folder(os.path.dirname(path))
+
+
+def create_like(path: str, like: str | None) -> None:
+    """Create an empty file with the owner and the access rights of another."""
+    os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666 if like is None else 0o600))
+    if like is not None:
+        model = os.stat(like)
+        with suppress(PermissionError):
+            os.chown(path, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
+        os.chmod(path, stat.S_IMODE(model.st_mode) | stat.S_IWUSR)
+
+
+def create(folder: str, options: Options) -> None:
+    """Make an index, unless there is one."""
+    if os.path.isdir(folder) and _generations(folder):
+        return
+    settings = Settings.of(**options)
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise StorageError(f"{folder} is a file, not an lshdb index; give another path")
+    os.makedirs(folder, exist_ok=True)
+    with _lock, folder_lock(folder, exclusive=True):
+        if not _generations(folder):
+            if any(not _OUR_NAMES.fullmatch(name) and name != "lost+found" for name in os.listdir(folder)):
+                raise StorageError(f"{folder} holds other files and no lshdb index; give a new or empty folder")
+            with building(file_path(folder, 1), settings):
+                pass
+            sync_folder(os.path.dirname(folder))
+
+
+def _open(path: str, frozen: bool) -> File:
+    status, lock_path = os.stat(path), path + "-lock"
+    if status.st_size == 0:
+        raise layout.damaged(f"{path} is empty")
+    file = _files.get((status.st_dev, status.st_ino))
+    if file is None or file.env is None:
+        lockable = os.access(lock_path if os.path.exists(lock_path) else os.path.dirname(path), os.W_OK)
+        nobody_writes = not status.st_mode & 0o222 or os.statvfs(path).f_flag & os.ST_RDONLY
+        if not (lockable or frozen or nobody_writes):
+            raise StorageError(
+                f"reading beside a writer needs write access to {lock_path}; "
+                "if nothing writes to this index, open it as frozen"
+            )
+        file = File(path, writable=lockable and os.access(path, os.W_OK), lock=lockable)
+        for key in [key for key, other in _files.items() if other.env is None]:
+            del _files[key]
+        _files[status.st_dev, status.st_ino] = file
+    file.users += 1
+    return file
+
+
+def current(folder: str, frozen: bool) -> File:
+    """The file that is the index now. The caller must release it."""
+    if not os.path.isdir(folder):
+        raise StorageError(f"there is no index at {folder}")
+    with _lock, folder_lock(folder, exclusive=False):
+        for generation in _generations(folder):
+            file = _open(file_path(folder, generation), frozen)
+            if not file.latest[1].superseded:
+                return file
+            file.release()
+    raise StorageError(f"{folder} is not an lshdb index: it has no current data-N.mdb file")
+
+
+def replace_held(held: list[File], stale: File, folder: str, frozen: bool) -> None:
+    """Swap a handle's stale file for the current one, unless another thread already has."""
+    with _lock:
+        if held == [stale]:
+            held[0] = current(folder, frozen)
+            stale.release()
+
+
+def remove_others(path: str) -> None:
+    """Delete the files that came before this one."""
+    folder = os.path.dirname(path)
+    with folder_lock(folder, exclusive=True):
+        for generation in _generations(folder):
+            if generation < generation_of(path):
+                remove_file(file_path(folder, generation))
+
+
+def _no_other_thread_works() -> bool:
+    return all(transaction.thread in (0, threading.get_ident()) for transaction in transactions.values())
+
+
+def _before_fork() -> None:
+    # A child can drop an environment only if no other thread was inside it.
+    global _forking
+    _lock.acquire()
+    _forking = True
+    _quiet.wait_for(_no_other_thread_works, _FORK_PATIENCE)
+
+
+def _after_fork_in_parent() -> None:
+    global _forking
+    _forking = False
+    _quiet.notify_all()
+    _lock.release()
+
+
+def _after_fork_in_child() -> None:
+    # Closing would free the parent's reader slots. Dropping every reference does not, and lets the child reopen.
+    global _forking, _lock, _quiet
+    _forking, _lock = False, threading.RLock()
+    _quiet = threading.Condition(_lock)
+    for transaction in transactions.values():
+        if transaction.thread not in (0, threading.get_ident()):
+            _abandoned.append(transaction.file.env)
+        transaction.txn = None
+    transactions.clear()
+    for file in _files.values():
+        file.env = None
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

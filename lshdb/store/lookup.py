@@ -1,0 +1,248 @@
+"""Candidates from the stored band tables and signatures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.kernels.hashing import ZERO, mix
+from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
+from lshdb.kernels.pointers import at, prefetch, view
+from lshdb.matching.profiles import Profiles
+from lshdb.matching.sets import DIGEST, LOW_HALF, SCOPE, Sets, empty_table, find_slot, may_match, summary_length
+from lshdb.store import addresses
+from lshdb.store.addresses import ROOT, node_address
+from lshdb.store.session import Session
+from lshdb.store.summaries import summary_of
+from lshdb.store.tree import table_width
+
+UNLIMITED = 2**40
+_HIGHEST = np.uint64(2**64 - 1)
+_NO_SETS = Sets(np.empty(0, np.uint64), np.empty(0, np.int64))
+_FIRST_ROOM = 4096
+_SCANNED_AT_ONCE = 1 << 16
+
+
+class Candidates(NamedTuple):
+    """Query i has numbers[offsets[i]:offsets[i + 1]]."""
+
+    numbers: Array
+    offsets: Array
+    cut_short: Array  # whether the budget stopped query i
+
+
+@step
+def _lowest_entry(key: Word, table: int, width: int) -> Word:
+    return np.uint64(table * width) + ((key >> 32) * np.uint64(width) >> 32) << 32
+
+
+@step
+def _set_key(packed: Pointer) -> Word:
+    return mix(packed[DIGEST] + packed[SCOPE])
+
+
+@kernel
+def make_entries(
+    keys: Array, words: Array, offsets: Array, ids: Array, rows: Array, numbers: Array, width: int, entries: Array
+) -> int:
+    """Write the entries of records: for an id hash, and unless the row is -1, for its bands and its set."""
+    bands, count = keys.shape[1], 0
+    for record in range(numbers.size):
+        number, row = np.uint64(numbers[record]), rows[record]
+        if ids.size:
+            entries[count] = _lowest_entry(ids[record], bands, width) | number
+            count += 1
+        if row >= 0:
+            for band in range(bands):
+                entries[count + band] = _lowest_entry(at(keys, row * bands)[band], band, width) | number
+            entries[count + bands] = _lowest_entry(_set_key(at(words, offsets[row])), bands + 1, width) | number
+            count += bands + 1
+    return count
+
+
+@step
+def _first_from(entries: Pointer, start: int, end: int, wanted: Word, low: Word, high: Word) -> int:
+    """The place of the first entry that is at least `wanted`. Keys are even, so a guess lands close."""
+    density = (end - start) / (np.float64(np.int64((high - low) >> 32)) + 1.0)
+    place, known = start, low
+    for _ in range(2):
+        place += np.int64((np.int64(wanted >> 32) - np.int64(known >> 32)) * density)
+        place = start if place < start else end - 1 if place >= end else place
+        known = entries[place]
+    below, above, stride = place, place, 2
+    while below >= start and entries[below] >= wanted:
+        above, below, stride = below, below - stride, 2 * stride
+    while above < end and entries[above] < wanted:
+        below, above, stride = above, above + stride, 2 * stride
+    below, above = (below if below >= start else start - 1), (above if above < end else end)
+    while above - below > 1:
+        middle = below + above >> 1
+        below, above = (middle, above) if entries[middle] < wanted else (below, middle)
+    return above
+
+
+@step
+def _gather(
+    entries: Pointer, start: int, end: int, wanted: Word, low: Word, high: Word, found: Pointer, count: int, room: int
+) -> int:
+    """Append the record numbers from entry `wanted` to the end of its key, as far as there is room."""
+    if start < end:
+        place, last = _first_from(entries, start, end, wanted, low, high), wanted | LOW_HALF
+        while place < end and entries[place] <= last and count < room:
+            found[count] = entries[place] & LOW_HALF
+            count += 1
+            place += 1
+    return count
+
+
+@step
+def _gather_from_tree(reach: Pointer, first: Word, found: Pointer, count: int, room: int) -> int:
+    """A crowded key spans several leaves, so descend once for each."""
+    wanted = first
+    while count < room:
+        node, low, high = reach[ROOT], ZERO, _HIGHEST
+        while node:
+            address = node_address(reach, node)
+            if address == 0:
+                return count
+            header = view(address, np.int64)
+            children, lows = header[1], view(at(header, 2), np.uint64)
+            node, start, end = 0, 0, header[0]
+            if children:
+                child = 0
+                for other in range(1, children):
+                    child += lows[other] <= wanted
+                low, high = (lows[child] if child else low), (lows[child + 1] if child + 1 < children else high)
+                node, bounds = header[2 + children + child], at(header, 2 + 2 * children + child)
+                start, end = bounds[0], bounds[1]
+            if wanted == first or low == wanted:  # Otherwise an earlier descent has been through here.
+                count = _gather(at(lows, 3 * children + 1), start, end, wanted, low, high, found, count, room)
+        if high > first | LOW_HALF or high == _HIGHEST:
+            break
+        wanted = high
+    return count
+
+
+@kernel
+def _find(
+    reach: Array,
+    staged: Array,
+    open_block: Array,
+    keys: Array,
+    first_table: int,
+    width: int,
+    words: Array,
+    set_offsets: Array,
+    threshold: float,
+    budget: int,
+    first: int,
+    scratch: Array,
+    numbers: Array,
+    offsets: Array,
+    cut_short: Array,
+) -> int:
+    """Find the records under each query's keys, once each. With sets, keep only those that may match.
+
+    Without keys, look up the set itself. Returns the first query for which there was no room.
+    """
+    per_query, access, table = keys.shape[1], at(reach, 0), at(scratch, 0)
+    for query in range(first, cut_short.size):
+        found, count, room = at(numbers, offsets[query]), 0, numbers.size - offsets[query]
+        packed = at(words, set_offsets[query] if words.size else 0)
+        for index in range(per_query if per_query else 1):
+            key = at(keys, query * per_query)[index] if per_query else _set_key(packed)
+            wanted = _lowest_entry(key, first_table + index, width)
+            count = _gather(at(staged, 0), 0, staged.size, wanted, ZERO, _HIGHEST, found, count, room)
+            count = _gather_from_tree(access, wanted, found, count, room)
+            if count > budget * (index + 1) and count < room:
+                cut_short[query], count = True, budget * (index + 1)
+        if count >= room:
+            return query
+        distinct, mask = 0, empty_table(table, count)
+        for index in range(count):
+            hashed = mix(np.uint64(found[index]))
+            slot = find_slot(table, mask, hashed)
+            found[distinct] = found[index]
+            distinct += table[slot] == ZERO
+            table[slot] = hashed
+        if distinct > budget:
+            cut_short[query], distinct = True, budget
+        if words.size:
+            count, distinct = distinct, 0
+            for index in range(count):
+                if index + 4 < count:
+                    prefetch(summary_of(access, at(open_block, 0), found[index + 4])[0])
+                summary, present = summary_of(access, at(open_block, 0), found[index])
+                found[distinct] = found[index]
+                distinct += present and may_match(packed, summary, threshold)
+        offsets[query + 1] = offsets[query] + distinct
+    return cut_short.size
+
+
+def _look_up(session: Session, keys: Array, table: int, sets: Sets, threshold: float, budget: int) -> Candidates:
+    head, count, width = session.head, len(keys), table_width(session.settings.bands)
+    offsets, cut_short = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
+    numbers, done = np.empty(_FIRST_ROOM + 8 * count, np.int64), 0
+    while True:
+        scratch = np.empty(4 * len(numbers), np.uint64)
+        done = _find(
+            *(addresses.reach(session), head.staged, head.open_block, keys, table, width, *sets, threshold),
+            *(budget, done, scratch, numbers, offsets, cut_short),
+        )
+        addresses.raise_if_failed(session)
+        if done == count:
+            return Candidates(numbers[: offsets[-1]], offsets, cut_short)
+        filled, numbers = numbers[: offsets[done]], np.empty(8 * len(numbers), np.int64)
+        numbers[: len(filled)] = filled
+
+
+def by_bands(session: Session, profiles: Profiles, threshold: float, budget: int = UNLIMITED) -> Candidates:
+    """The records that share a band with each query, and whose summaries allow a match."""
+    return _look_up(session, profiles.keys, 0, profiles.sets, threshold, min(budget, UNLIMITED))
+
+
+def by_set(session: Session, sets: Sets) -> Candidates:
+    """The record that leads those with each very set, if there is one."""
+    no_keys = np.empty((len(sets.offsets) - 1, 0), np.uint64)
+    return _look_up(session, no_keys, session.settings.bands + 1, sets, 1.0, UNLIMITED)
+
+
+def by_id(session: Session, id_hashes: Array) -> Candidates:
+    """Records that may have these ids. Some are strangers, and some are gone."""
+    return _look_up(session, id_hashes.reshape(-1, 1), session.settings.bands, _NO_SETS, 0.0, UNLIMITED)
+
+
+@kernel
+def _scan(
+    reach: Array,
+    open_block: Array,
+    start: int,
+    end: int,
+    packed: Array,
+    minima: Array,
+    threshold: float,
+    agreement: int,
+    numbers: Array,
+) -> int:
+    count = 0
+    for number in range(start, end):
+        summary, present = summary_of(at(reach, 0), at(open_block, 0), number)
+        if present and may_match(at(packed, 0), summary, threshold):
+            low_bytes, agreeing = view(at(summary, summary_length(summary)), np.uint8), 0
+            for slot in range(minima.size):
+                agreeing += low_bytes[slot] == minima[slot]
+            numbers[count] = number
+            count += agreeing >= agreement
+    return count
+
+
+def by_scan(session: Session, profiles: Profiles, query: int, threshold: float, agreement: int) -> Array:
+    """Every record whose summary allows a match, and whose signature agrees in at least so many slots."""
+    packed = profiles.sets.words[profiles.sets.offsets[query] :]
+    minima = profiles.signatures[query, : session.settings.slots].astype(np.uint8)
+    head, numbers, found = session.head, np.empty(_SCANNED_AT_ONCE, np.int64), []
+    for start in range(0, head.next_number, _SCANNED_AT_ONCE):
+        end = min(start + _SCANNED_AT_ONCE, head.next_number)
+        count = _scan(addresses.reach(session), head.open_block, start, end, packed, minima, threshold, agreement, numbers)
+        addresses.raise_if_failed(session)
+        found.append(numbers[:count].copy())
+    return np.concatenate(found)

@@ -1,0 +1,169 @@
+"""Adding records: outright, or only if they are new. A batch has the effect of its records one after another."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from lshdb import values
+from lshdb.errors import InputError
+from lshdb.features.contents import decode
+from lshdb.matching.join import ASKS, LISTED_IF_NEW, Join
+from lshdb.matching.sets import LOW_HALF, SIZES
+from lshdb.store import editing, search
+from lshdb.store.drafts import Drafts
+from lshdb.store.layout import Stored
+from lshdb.store.session import Session
+from lshdb.values import Id
+
+Status = Literal["new", "updated", "unchanged", "duplicate", "empty"]
+
+
+class Match(NamedTuple):
+    id: Id
+    similarity: float
+    meta: Any
+
+
+class Verdict(NamedTuple):
+    """`match` is the most similar other record if the status is "duplicate", and otherwise None."""
+
+    status: Status
+    match: Match | None = None
+
+
+class IdTakenError(InputError):
+    """Row `row` of a batch has other content than the record under its id. The rows before it were added."""
+
+    def __init__(self, id: Id, row: int) -> None:
+        super().__init__(id, row)
+        self.id, self.row = id, row
+
+    def __str__(self) -> str:
+        return f"the id {self.id!r} is already taken by other content"
+
+
+_NEW, _UPDATED, _UNCHANGED, _EMPTY = Verdict("new"), Verdict("updated"), Verdict("unchanged"), Verdict("empty")
+
+
+def _stretches(drafts: Drafts, session: Session) -> Iterator[tuple[int, Drafts]]:
+    """Cut a batch wherever an id comes again."""
+    start, seen = 0, set()
+    if len(set(drafts.ids)) < len(drafts.ids):
+        for row, id in enumerate(drafts.ids):
+            if id in seen:
+                yield start, drafts.part(start, row, session.settings)
+                start, seen = row, set()
+            seen.add(id)
+    yield start, drafts.part(start, len(drafts.ids), session.settings)
+
+
+def _is_unchanged(session: Session, drafts: Drafts, row: int, earlier: Stored) -> bool:
+    content, kind = drafts.contents[row], session.settings.kind
+    same = content == earlier.content or (kind != "text" and decode(content, kind) == decode(earlier.content, kind))
+    return same and values.scope_hash(earlier.scope) == drafts.scopes[row]
+
+
+def _meta(drafts: Drafts, row: int) -> Any:
+    return values.unpack(drafts.labels[row])[1]
+
+
+def _refresh(session: Session, drafts: Drafts, row: int, earlier: Stored) -> None:
+    """An unchanged record counts as seen, and takes any new metadata."""
+    meta = _meta(drafts, row)
+    if meta is not None and values.pack(meta) != values.pack(earlier.meta):
+        editing.rewrite(session, earlier._replace(meta=meta))
+    seen = max(drafts.seen[row], session.last_seen(earlier)) if drafts.seen else time.time()
+    editing.touch(session, earlier.number, seen)
+
+
+def add(session: Session, drafts: Drafts) -> int:
+    """Add records in place of any with their ids. Returns how many were replaced."""
+    with editing.all_or_nothing(session):
+        records = session.head.records
+        editing.remove(session, list(editing.find(session, drafts.ids).values()))
+        editing.insert(session, drafts, sorted({id: row for row, id in enumerate(drafts.ids)}.values()))
+        return records + len(drafts.ids) - session.head.records
+
+
+def add_without_replacing(session: Session, drafts: Drafts) -> tuple[int, IdTakenError | None]:
+    """Add records up to the first whose id is taken by other content. Returns how many were there already."""
+    unchanged = 0
+    with editing.all_or_nothing(session):
+        for start, stretch in _stretches(drafts, session):
+            stored, rows, taken = editing.find(session, stretch.ids), [], None
+            for row, id in enumerate(stretch.ids):
+                if id not in stored:
+                    rows.append(row)
+                elif _is_unchanged(session, stretch, row, stored[id]):
+                    _refresh(session, stretch, row, stored[id])
+                    unchanged += 1
+                else:
+                    taken = IdTakenError(id, start + row)
+                    break
+            editing.insert(session, stretch, rows)
+            if taken:
+                return unchanged, taken
+    return unchanged, None
+
+
+def add_if_new(session: Session, drafts: Drafts) -> list[Verdict]:
+    with editing.all_or_nothing(session):
+        return [verdict for _, stretch in _stretches(drafts, session) for verdict in _offer(session, stretch)]
+
+
+def _best_stored(session: Session, found: search.Found, row: int, retired: dict[int, int]) -> search.Hit | None:
+    """The best match among the stored records that are still there when this row's turn comes."""
+    best = None
+    for score, leader in found.hits[row]:
+        if best is not None and (score, leader) > best:
+            break
+        alive = (number for number in search.members(session, found.records[leader]) if retired.get(number, row + 1) > row)
+        if (number := next(alive, 0)) and (best is None or (score, number) < best):
+            best = score, number
+    return best
+
+
+def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
+    """Judge records whose ids all differ."""
+    settings, count = session.settings, len(drafts.ids)
+    profiles, stored = drafts.profiles(settings), editing.find(session, drafts.ids)
+    verdicts = [_NEW if size else _EMPTY for size in (profiles.sets.field(SIZES) & LOW_HALF).tolist()]
+    # Whatever its verdict, a changed record retires its earlier version, so that is known beforehand.
+    retired, unchanged = {}, {}
+    for row in [row for row, id in enumerate(drafts.ids) if id in stored and verdicts[row] is _NEW]:
+        earlier = stored[drafts.ids[row]]
+        if _is_unchanged(session, drafts, row, earlier):
+            verdicts[row], unchanged[earlier.number] = _UNCHANGED, row
+        else:
+            verdicts[row], retired[earlier.number] = _UPDATED, row
+    asking = [row for row, verdict in enumerate(verdicts) if verdict is _NEW or verdict is _UPDATED]
+    matched: dict[int, search.Hit] = {}
+    if asking:
+        found = search.search(session, profiles, settings.threshold)
+        matched = {row: hit for row in asking if found.hits[row] and (hit := _best_stored(session, found, row, retired))}
+    first = session.head.next_number  # A match within the batch gets this plus its row, which sorts as younger.
+    if len(asking) > 1:
+        roles = np.zeros(count, np.uint8)
+        roles[asking] = ASKS + LISTED_IF_NEW
+        roles[list(matched)] = ASKS
+        pairs = Join(settings, count, first_only=False).take(profiles.sets, profiles.keys, roles)
+        for later, earlier_row, similarity in zip(*(column.tolist() for column in pairs), strict=True):
+            hit = -similarity, first + earlier_row
+            matched[later] = min(hit, matched.get(later, hit))
+    for row, (score, number) in matched.items():
+        if number >= first:
+            id, meta = drafts.ids[number - first], _meta(drafts, number - first)
+        else:
+            _, id, meta, *_ = found.records.get(number) or session.record(number)
+            if unchanged.get(number, row) < row and (newer := _meta(drafts, unchanged[number])) is not None:
+                meta = newer
+        verdicts[row] = Verdict("duplicate", Match(id, -score, meta))
+    for row in unchanged.values():
+        _refresh(session, drafts, row, stored[drafts.ids[row]])
+    for number in {number for _, number in matched.values() if number < first}:
+        editing.touch(session, number, time.time())
+    editing.remove(session, [stored[drafts.ids[row]] for row in retired.values()])
+    editing.insert(session, drafts, [row for row in asking if row not in matched])
+    return verdicts

@@ -1,0 +1,215 @@
+"""One transaction on an index, and the handle that starts them."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from itertools import islice
+from types import TracebackType
+from typing import Any, Self
+
+import lmdb
+
+from lshdb.errors import StorageError
+from lshdb.settings import Options
+from lshdb.store import files, layout
+from lshdb.store.files import File
+from lshdb.store.layout import HEAD, RECORD, SEEN, Head, Stored, Words, record_key
+
+_PAGE_RECORDS, _PAGE_BYTES = 16384, 8 << 20
+_COMMITS_BETWEEN_READER_CHECKS = 256
+
+
+class Session:
+    """A snapshot to read, or the one write transaction. `with` commits it, or on an error aborts it.
+
+    A view that it gives goes stale at its next write, and when it ends.
+    """
+
+    def __init__(self, file: File, writes: bool) -> None:
+        self.file, self.settings, self.writes = file, file.settings, writes
+        self.txn: Any = None
+        self.reach: Any = None  # For `addresses`. A write resets it.
+        self.failure: BaseException | None = None
+        self.thread = self.depth = 0
+        self.changed = False
+
+    def begin(self) -> bool:
+        """False if the file is closed or superseded."""
+        file = self.file
+        if not file.enter(self):
+            return False
+        try:
+            try:
+                self.txn = file.env.begin(write=self.writes, buffers=True)
+            except lmdb.ReadersFullError:
+                file.env.reader_check()
+                self.txn = file.env.begin(buffers=True)
+            commit, (known, head) = self.txn.id() - self.writes, file.latest
+            if commit != known:
+                head = Head.unpack(self.txn.get(HEAD))
+                file.latest = commit, head
+        except BaseException as error:
+            self._end(error)
+            raise
+        self.head = head.copy() if self.writes else head
+        self.first_own_node = head.next_node
+        if head.superseded:
+            self._end(None)
+        return not head.superseded
+
+    def __enter__(self) -> Self:
+        self.depth += 1
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.depth -= 1
+        if self.depth:
+            if isinstance(error, lmdb.Error):
+                self.failure = files.explained(error, self.file.path)
+                raise self.failure from error
+            return
+        if error is None and self.changed:
+            try:
+                self._commit()
+            except BaseException as failure:
+                self._end(failure)
+                raise
+        self._end(error)
+
+    def _commit(self) -> None:
+        if self.txn is None:
+            raise StorageError("a transaction cannot be carried across a fork")
+        if self.failure is not None:
+            raise StorageError("nothing of this transaction was stored, since a write in it failed") from self.failure
+        commit = self.txn.id()
+        self.txn.put(HEAD, self.head.pack())
+        self.txn.commit()
+        self.file.latest = commit, self.head
+        if commit % _COMMITS_BETWEEN_READER_CHECKS == 0:
+            self.file.env.reader_check()  # A killed reader would keep old pages from being reused.
+
+    def _end(self, error: BaseException | None) -> None:
+        if self.txn is not None:
+            self.txn.abort()
+        self.txn = None
+        self.file.leave(self)
+        if isinstance(error, lmdb.Error):
+            raise files.explained(error, self.file.path) from error
+
+    def change(self) -> Any:
+        """The LMDB transaction, for a write."""
+        self.changed, self.reach = True, None
+        return self.txn
+
+    def put_in_place(self, key: bytes, words: Words) -> None:
+        """Store words on pages of their own, which never move until the value is replaced."""
+        body = words.tobytes().ljust(self.file.page_size // 2, b"\0")
+        self.change().put(key, layout.sealed(body))
+
+    def record(self, number: int) -> Stored:
+        return layout.unpack_record(number, self.txn.get(record_key(RECORD, number)))
+
+    def last_seen(self, record: Stored) -> float:
+        touched = self.txn.get(record_key(SEEN, record.number))
+        return record.written if touched is None else layout.unpack_time(touched)
+
+    def copies(self, group: int) -> Iterator[int]:
+        """The numbers of a group's records, oldest first, without the one that leads it."""
+        if group:
+            for key in self.keys(layout.copy_key(layout.COPY, group, 0)[:-4]):
+                yield layout.number_in(key)
+
+    def keys(self, prefix: bytes, start: bytes = b"") -> Iterator[memoryview]:
+        cursor = self.txn.cursor()
+        if cursor.set_range(start or prefix):
+            for key in cursor.iternext(values=False):
+                if key[: len(prefix)] != prefix:
+                    return
+                yield key
+
+    def page(self, after: int) -> list[Stored]:
+        """Some megabytes of the records after a number, oldest first, with their contents copied."""
+        records, size = [], 0
+        if after < layout.MAX_NUMBER:
+            for key in islice(self.keys(RECORD, record_key(RECORD, after + 1)), _PAGE_RECORDS):
+                record = self.record(layout.number_in(key))
+                records.append(record._replace(content=bytes(record.content), written=self.last_seen(record)))
+                size += len(record.content)
+                if size > _PAGE_BYTES:
+                    break
+        return records
+
+    def pages(self) -> Iterator[list[Stored]]:
+        """Every record that is there now, with its last-seen time as `written`."""
+        after, end = 0, self.head.next_number
+        while records := [record for record in self.page(after) if record.number < end]:
+            after = records[-1].number
+            if self.writes:
+                yield records
+            else:
+                files.rest(self)
+                yield records
+                self.file.enter(self)
+            if self.txn is None:
+                raise StorageError("an iteration cannot outlive its transaction, or be carried across a fork")
+
+
+class Store:
+    """A handle on an index folder. It follows the index to a rebuilt file, and reopens it after a fork."""
+
+    def __init__(self, folder: str | os.PathLike[str], options: Options, readonly: bool, frozen: bool = False) -> None:
+        self.folder, self.readonly, self.frozen = os.path.abspath(folder), readonly or frozen, frozen
+        self._writers: dict[int, Session] = {}
+        self._held: list[File] = []
+        self._release = weakref.finalize(self, _release, self._held)
+        self._release.atexit = False
+        try:
+            if not self.readonly:
+                files.create(self.folder, options)
+            self._held.append(files.current(self.folder, frozen))
+            self._held[0].settings.require(**options)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise StorageError(f"cannot open the index at {self.folder}: {error.strerror}") from error
+            raise
+
+    def close(self) -> None:
+        self._release()
+
+    @property
+    def file(self) -> File:
+        try:
+            return self._held[0]
+        except IndexError:
+            raise StorageError(f"this handle on {self.folder} is closed") from None
+
+    def open_writer(self) -> Session | None:
+        """This thread's write transaction, if it is inside one."""
+        session = self._writers.get(threading.get_ident())
+        return session if session is not None and session.txn is not None else None
+
+    def reading(self) -> Session:
+        return self.open_writer() or self._begin(writes=False)
+
+    def writing(self) -> Session:
+        session = self.open_writer()
+        if session is None:
+            if self.readonly or not self.file.writable:
+                raise StorageError(f"{self.folder} is " + ("open as read-only" if self.readonly else "not writable"))
+            session = self._begin(writes=True)
+            self._writers = {session.thread: session}  # There is one writer at a time.
+        return session
+
+    def _begin(self, writes: bool) -> Session:
+        while True:
+            session = Session(self.file, writes)
+            if session.begin():
+                return session
+            files.replace_held(self._held, session.file, self.folder, self.frozen)
+
+
+def _release(held: list[File]) -> None:
+    while held:
+        held.pop().release()
