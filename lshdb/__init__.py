@@ -16,10 +16,18 @@ from lshdb.settings import Settings
 
 if TYPE_CHECKING:
     from lshdb.compare import overlap, passages
+    from lshdb.index import Index, Matches, Record, open
     from lshdb.matching.exact import similarity
+    from lshdb.store.offers import Match, Verdict
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
+    "Index": "lshdb.index",
+    "Matches": "lshdb.index",
+    "Record": "lshdb.index",
+    "open": "lshdb.index",
+    "Match": "lshdb.store.offers",
+    "Verdict": "lshdb.store.offers",
     "overlap": "lshdb.compare",
     "passages": "lshdb.compare",
     "similarity": "lshdb.matching.exact",
@@ -28,12 +36,18 @@ _HOMES = {
 __all__ = [
     "DamagedIndexError",
     "Error",
+    "Index",
     "InputError",
+    "Match",
+    "Matches",
     "MissingExtraError",
     "MissingRecordError",
+    "Record",
     "Settings",
     "SettingsError",
     "StorageError",
+    "Verdict",
+    "open",
     "overlap",
     "passages",
     "similarity",

@@ -60,10 +60,10 @@ class Index:
         **settings: Unpack[Options],
     ) -> None:
         self._workers = None if workers is None else worker_count(workers)
-        self._store = Store(path, settings, readonly, frozen)
+        self.store = Store(path, settings, readonly, frozen)  # For lshdb's own modules; not for programs.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._store.readonly, self._store.frozen, self._workers)
+        return _reopen, (self.path, self.store.readonly, self.store.frozen, self._workers)
 
     def __repr__(self) -> str:
         return f"<lshdb.Index at {self.path!r}>"
@@ -76,15 +76,19 @@ class Index:
 
     def close(self) -> None:
         """Other handles on the same index go on working."""
-        self._store.close()
+        self.store.close()
 
     @property
     def path(self) -> str:
-        return self._store.folder
+        return self.store.folder
+
+    @property
+    def workers(self) -> int:
+        return worker_count(self._workers)
 
     @property
     def settings(self) -> Settings:
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             return session.settings
 
     @contextmanager
@@ -93,28 +97,28 @@ class Index:
 
         Other writers wait until the block ends. Readers do not, and see nothing of it until then.
         """
-        with self._store.writing():
+        with self.store.writing():
             yield self
 
     def add(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> None:
         """Store a record, in place of any with this id."""
-        self._write(offers.add, self._draft(id, content, meta, scope))
+        offers.commit(self.store, offers.add, self._draft(id, content, meta, scope))
 
     def add_many(self, records: Iterable[Entry], *, scope: Scope = None) -> None:
         """Store `(id, content)`, `(id, content, meta)` or `(id, content, meta, scope)` tuples.
 
         It commits every few megabytes. If a record is refused, those before it are stored.
         """
-        for _ in self.write_batches(offers.add, self._batches(records, scope)):
+        for _ in offers.commit_each(self.store, offers.add, self._batches(records, scope), self.workers):
             pass
 
     def add_if_new(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> Verdict:
         """Store a record unless another matches it. The check and the write are one transaction."""
-        return self._write(offers.add_if_new, self._draft(id, content, meta, scope))[0]
+        return offers.commit(self.store, offers.add_if_new, self._draft(id, content, meta, scope))[0]
 
     def add_many_if_new(self, records: Iterable[Entry], *, scope: Scope = None) -> list[Verdict]:
         """The verdicts of `add_if_new` on each record in turn, committed as by `add_many`."""
-        batches = self.write_batches(offers.add_if_new, self._batches(records, scope))
+        batches = offers.commit_each(self.store, offers.add_if_new, self._batches(records, scope), self.workers)
         return [verdict for verdicts in batches for verdict in verdicts]
 
     def query(
@@ -132,7 +136,7 @@ class Index:
         Below the index's threshold, the stored signatures are scanned too. `exact` misses nothing at all.
         `budget` is the most candidates to look at; what it misses is outside the recall.
         """
-        contents = Contents.join([encode(content, self._store.file.settings.kind)])
+        contents = Contents.join([encode(content, self.store.file.settings.kind)])
         return self.query_batch(contents, scope_hashes([_checked_scope(scope)]), threshold, limit, exact, budget)[0]
 
     def query_many(
@@ -148,31 +152,31 @@ class Index:
         """The answer of `query` for each content, in order, on all cores."""
         if isinstance(contents, str | bytes):
             raise InputError("query_many takes many contents; for one, use query")
-        kind, scope_hash = self._store.file.settings.kind, values.scope_hash(_checked_scope(scope))
+        kind, scope_hash = self.store.file.settings.kind, values.scope_hash(_checked_scope(scope))
 
         def answer(encoded: list[bytes]) -> list[Matches]:
             scopes = np.full(len(encoded), scope_hash, np.uint64)
             return self.query_batch(Contents.join(encoded), scopes, threshold, limit, exact, budget)
 
         batches = _batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
-        workers = 1 if self._store.open_writer() else worker_count(self._workers)
+        workers = 1 if self.store.open_writer() else self.workers
         return [matches for answers in ordered_map(answer, batches, workers) for matches in answers]
 
     def get(self, id: Id) -> Record:
         """The record with this id. Raises a `KeyError` if there is none."""
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             record = self._find(session, id)
             return Record(record.id, decode(record.content, session.settings.kind), record.meta)
 
     def remove(self, id: Id) -> None:
         """Raises a `KeyError` if no record has this id."""
-        with self._store.writing() as session:
+        with self.store.writing() as session:
             record = self._find(session, id)
             with editing.all_or_nothing(session):
                 editing.remove(session, [record])
 
     def __len__(self) -> int:
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             return session.head.records
 
     def __contains__(self, id: object) -> bool:
@@ -180,22 +184,32 @@ class Index:
             wanted = checked_id(id)
         except InputError:
             return False
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             return bool(editing.find(session, [wanted]))
 
     def __iter__(self) -> Iterator[Id]:
         """The ids as they are now, oldest first."""
-        with self._store.reading() as session:
-            for page in session.pages():
-                yield from (record.id for record in page)
+        with self.store.reading() as session:
+            ids = (record.id for page in session.pages() for record in page)
+            if not session.writes:
+                yield from ids
+                return
+            listed = list(ids)  # An unfinished iteration must not hold back the commit.
+        yield from listed
 
     def query_batch(
-        self, contents: Contents, scopes: Any, threshold: float | None, limit: int | None, exact: bool, budget: int | None
+        self,
+        contents: Contents,
+        scopes: Any,
+        threshold: float | None,
+        limit: int | None,
+        exact: bool,
+        budget: int | None,
     ) -> list[Matches]:
         """For the commands: `query` on encoded contents, each with the hash of its own scope."""
         limit = None if limit is None else whole_number("limit", limit, 0)
         budget = UNLIMITED if budget is None else whole_number("budget", budget, 1)
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             settings = session.settings
             threshold = settings.threshold if threshold is None else share("threshold", threshold)
             found, answers = search.search(session, profile(contents, scopes, settings), threshold, exact, budget), []
@@ -205,21 +219,6 @@ class Index:
                 if truncated:
                     answers[-1].truncated = True
             return answers
-
-    def write_batches(self, write: Callable[[Session, Drafts], Result], batches: Iterable[Drafts]) -> Iterator[Result]:
-        """For the commands: commit each batch, while threads sign the next ones."""
-
-        def signed(drafts: Drafts) -> Drafts:
-            drafts.profiles(self._store.file.settings)
-            return drafts
-
-        for drafts in ordered_map(signed, batches, worker_count(self._workers)):
-            yield self._write(write, drafts)
-
-    def _write(self, write: Callable[[Session, Drafts], Result], drafts: Drafts) -> Result:
-        drafts.profiles(self._store.file.settings)
-        with self._store.writing() as session:
-            return write(session, drafts)
 
     @staticmethod
     def _find(session: Session, id: Id) -> Any:
@@ -232,7 +231,7 @@ class Index:
     def _encoded(self, id: Id, content: Content, meta: Any, scope: Scope) -> tuple[Id, bytes, bytes, Scope]:
         id, scope = checked_id(id), _checked_scope(scope)
         try:
-            return id, encode(content, self._store.file.settings.kind), make_label(id, meta, scope), scope
+            return id, encode(content, self.store.file.settings.kind), make_label(id, meta, scope), scope
         except InputError as error:
             raise InputError(f"record {id!r}: {error}") from None
 

@@ -15,7 +15,8 @@ from lshdb.settings import Settings
 ASSIGNED = [chr(point) for point in range(0x110000) if unicodedata.category(chr(point)) not in ("Cn", "Co")]
 MARKS = [character for character in ASSIGNED if unicodedata.combining(character)]
 DECOMPOSING = [character for character in ASSIGNED if unicodedata.decomposition(character)]
-AWKWARD = "aeAEIıİßẞςΣᾼᾳͅ \t\n\x1c\x85\u2028\u00ad\u200d\u0301\u0323\u0308\u0327ｶﾞかー゙漢กำ้각각각ㄱㅏ$=<\u0338-_…ﷺ❤\ufe0f😀\ud800"
+AWKWARD = "aeAEIıİßẞςΣᾼᾳͅ \t\n\x1c\x85\u2028\u00ad\u200d\u0301\u0323\u0308\u0327ｶﾞか"
+AWKWARD += "ー゙漢กำ้각각각ㄱㅏ$=<\u0338-_…ﷺ❤\ufe0f😀\ud800"
 
 
 def hashes_of(contents, **options):

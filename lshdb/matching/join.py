@@ -99,7 +99,12 @@ def _join(
             if probe_count and work > probe_count:
                 prefix_work = listed_under(at(prefixes, 0), at(own_keys, prefix_count), probe_count)
                 if prefix_work < work:
-                    postings, probes, count, work = at(prefixes, 0), at(own_keys, prefix_count), probe_count, prefix_work
+                    postings, probes, count, work = (
+                        at(prefixes, 0),
+                        at(own_keys, prefix_count),
+                        probe_count,
+                        prefix_work,
+                    )
             count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners), 0
             for index in range(count):
                 other = at(arena, owners[index] + _KEYS)
@@ -175,7 +180,9 @@ class Join:
         table, scratch = table_for(self._longest, 2), np.empty(RANKS + 3 * self._longest, np.uint64)
         state, done, found = self._state, 0, []
         while True:
-            matches = np.empty((len(roles) + (0 if self._first_only else 4 * state[_LISTED_COUNT] + 4096), 3), np.uint64)
+            matches = np.empty(
+                (len(roles) + (0 if self._first_only else 4 * state[_LISTED_COUNT] + 4096), 3), np.uint64
+            )
             state[_MATCH_COUNT], state[_STOP] = 0, _DONE
             done = _join(
                 *(*sets, keys, roles, done, self._taken, self._settings.threshold, self._first_only, self._allowance),

@@ -58,10 +58,14 @@ def explained(error: lmdb.Error, path: str) -> Error:
     if isinstance(error, lmdb.ReadersFullError):
         return StorageError(f"{path} has {MAX_READERS} readers at this moment, which is the limit")
     if isinstance(error, lmdb.MemoryError):
-        return StorageError(f"cannot map {path}: each open index needs 1 TiB of address space; close some, or lift ulimit -v")
+        return StorageError(
+            f"cannot map {path}: an index needs 1 TiB of address space; close others, or lift ulimit -v"
+        )
     if _abandoned and "already open" in str(error):
         return StorageError(f"this process was forked while another thread wrote to {path}; start it by spawn instead")
-    advice = "; is the disk full? Nothing of this commit was stored" if getattr(error, "code", 0) in _WRITE_FAILURES else ""
+    advice = (
+        "; is the disk full? Nothing of this commit was stored" if getattr(error, "code", 0) in _WRITE_FAILURES else ""
+    )
     return StorageError(f"{path}: {error}{advice}")
 
 
@@ -84,7 +88,7 @@ class File:
                 readonly=not writable,
                 lock=lock,
                 mode=stat.S_IMODE(os.stat(path).st_mode),
-                lib_version=0 if new_settings else -1,
+                **({"lib_version": 0} if new_settings else {}),
             )
             self.page_size: int = self.env.stat()["psize"]
             self.settings = self._initialise(new_settings) if new_settings else self._inspect(lock)

@@ -242,7 +242,9 @@ def by_scan(session: Session, profiles: Profiles, query: int, threshold: float, 
     head, numbers, found = session.head, np.empty(_SCANNED_AT_ONCE, np.int64), []
     for start in range(0, head.next_number, _SCANNED_AT_ONCE):
         end = min(start + _SCANNED_AT_ONCE, head.next_number)
-        count = _scan(addresses.reach(session), head.open_block, start, end, packed, minima, threshold, agreement, numbers)
+        count = _scan(
+            addresses.reach(session), head.open_block, start, end, packed, minima, threshold, agreement, numbers
+        )
         addresses.raise_if_failed(session)
         found.append(numbers[:count].copy())
     return np.concatenate(found)

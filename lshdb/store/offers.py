@@ -1,8 +1,8 @@
 """Adding records: outright, or only if they are new. A batch has the effect of its records one after another."""
 
 import time
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from lshdb.errors import InputError
 from lshdb.features.contents import decode
 from lshdb.matching.join import ASKS, LISTED_IF_NEW, Join
 from lshdb.matching.sets import LOW_HALF, SIZES
+from lshdb.parallel import ordered_map
 from lshdb.store import editing, search
 from lshdb.store.drafts import Drafts
 from lshdb.store.layout import Stored
-from lshdb.store.session import Session
+from lshdb.store.session import Session, Store
 from lshdb.values import Id
 
+Result = TypeVar("Result")
 Status = Literal["new", "updated", "unchanged", "duplicate", "empty"]
 
 
@@ -45,6 +47,24 @@ class IdTakenError(InputError):
 
 
 _NEW, _UPDATED, _UNCHANGED, _EMPTY = Verdict("new"), Verdict("updated"), Verdict("unchanged"), Verdict("empty")
+
+
+def commit(store: Store, write: Callable[[Session, Drafts], Result], drafts: Drafts) -> Result:
+    drafts.profiles(store.file.settings)  # Before other writers have to wait.
+    with store.writing() as session:
+        return write(session, drafts)
+
+
+def commit_each(
+    store: Store, write: Callable[[Session, Drafts], Result], batches: Iterable[Drafts], workers: int
+) -> Iterator[Result]:
+    """Commit each batch, while threads sign the next ones."""
+
+    def signed(drafts: Drafts) -> Drafts:
+        drafts.profiles(store.file.settings)
+        return drafts
+
+    return (commit(store, write, drafts) for drafts in ordered_map(signed, batches, workers))
 
 
 def _stretches(drafts: Drafts, session: Session) -> Iterator[tuple[int, Drafts]]:
@@ -119,7 +139,9 @@ def _best_stored(session: Session, found: search.Found, row: int, retired: dict[
     for score, leader in found.hits[row]:
         if best is not None and (score, leader) > best:
             break
-        alive = (number for number in search.members(session, found.records[leader]) if retired.get(number, row + 1) > row)
+        alive = (
+            number for number in search.members(session, found.records[leader]) if retired.get(number, row + 1) > row
+        )
         if (number := next(alive, 0)) and (best is None or (score, number) < best):
             best = score, number
     return best
@@ -142,7 +164,9 @@ def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
     matched: dict[int, search.Hit] = {}
     if asking:
         found = search.search(session, profiles, settings.threshold)
-        matched = {row: hit for row in asking if found.hits[row] and (hit := _best_stored(session, found, row, retired))}
+        matched = {
+            row: hit for row in asking if found.hits[row] and (hit := _best_stored(session, found, row, retired))
+        }
     first = session.head.next_number  # A match within the batch gets this plus its row, which sorts as younger.
     if len(asking) > 1:
         roles = np.zeros(count, np.uint8)

@@ -45,7 +45,10 @@ def _splice(
             packed = at(words, offsets[rows[place - slot]])
             copy(at(new, length), packed, summary_length(packed))
             length += summary_length(packed)
-            low_bytes, minima = view(at(new, length), np.uint8), at(signatures, rows[place - slot] * signatures.shape[1])
+            low_bytes, minima = (
+                view(at(new, length), np.uint8),
+                at(signatures, rows[place - slot] * signatures.shape[1]),
+            )
             length += slots + 7 >> 3
             new[length - 1] = 0
             for index in range(slots):
