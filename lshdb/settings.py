@@ -97,7 +97,7 @@ class Settings:
         del kept["bands"], kept["rows"]
         if self.recall == self.recall_at_threshold:
             del kept["recall"]  # It came from the old bands; nobody asked for it.
-        return Settings.of(**kept | given)  # type: ignore[arg-type]
+        return Settings.of(**kept | given)
 
 
 def share(name: str, value: Any) -> float:

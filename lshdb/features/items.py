@@ -1,6 +1,7 @@
 """Sets and weights to hashed features, read straight from the msgpack bytes that an index stores."""
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import ROOT_2, ROOT_3, ROOT_5, ROOT_7, ROOT_11, hash_bytes, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
@@ -16,7 +17,7 @@ def _big_endian(data: Pointer, position: int, size: int) -> Word:
 @step
 def _read_item(data: Pointer, position: int) -> tuple[Word, int]:
     """Hash the str, bytes or int at a position, and find its end. The type decides the salt."""
-    tag = np.int64(data[position])
+    tag = int64(data[position])
     position += 1
     if 0xA0 <= tag <= 0xBF:  # short str
         salt, length = ROOT_2, tag - 0xA0
@@ -29,7 +30,7 @@ def _read_item(data: Pointer, position: int) -> tuple[Word, int]:
     else:
         salt, lowest = (ROOT_2, 0xD9) if tag >= 0xD9 else (ROOT_5, 0xC7) if tag >= 0xC7 else (ROOT_3, 0xC4)
         size = 1 << tag - lowest
-        length = np.int64(_big_endian(data, position, size)) + (lowest == 0xC7)
+        length = int64(_big_endian(data, position, size)) + (lowest == 0xC7)
         position += size
     return mix(hash_bytes(data, position, length, salt)), position + length
 
@@ -41,7 +42,7 @@ def hash_items(data: Array, starts: Array, ends: Array, hashes: Array, weights: 
     for record in range(starts.size):
         position = starts[record]
         if position < ends[record]:
-            tag = np.int64(source[position])
+            tag = int64(source[position])
             weighted = tag < 0x90 or tag >= 0xDE
             position += 1 if tag < 0xA0 else 3 + 2 * (tag & 1)
             while position < ends[record]:

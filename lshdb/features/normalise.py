@@ -7,6 +7,7 @@ expands, takes the long way with its neighbours.
 from pathlib import Path
 
 import numpy as np
+from numba import int64
 
 from lshdb.features.unicode_layout import (
     COMBINING_CLASS,
@@ -56,13 +57,13 @@ def joins_previous(points: Array) -> Array:
 @step
 def _entry(point: int) -> int:
     page = at(_PAGE_NUMBERS, point >> PAGE_BITS)[0]
-    return at(_ENTRIES, np.int64(page) << PAGE_BITS | point & (1 << PAGE_BITS) - 1)[0]
+    return at(_ENTRIES, int64(page) << PAGE_BITS | point & (1 << PAGE_BITS) - 1)[0]
 
 
 @step
 def _decode(data: Pointer, position: int) -> tuple[int, int]:
     """The code point at a position, and its length in bytes."""
-    word = np.int64(load_word(data, position))
+    word = int64(load_word(data, position))
     if word & 0x80 == 0:
         return word & 0x7F, 1
     if word & 0x20 == 0:
@@ -108,7 +109,7 @@ def _append(points: Pointer, count: int, point: int, flag: int) -> int:
     else:
         offsets, source = at(_DECOMPOSITION_OFFSETS, 0), at(_DECOMPOSITION_POINTS, 0)
         place = _search(at(_DECOMPOSITION_KEYS, 0), _DECOMPOSITION_KEYS.size, point)
-    index = np.int64(offsets[place])
+    index = int64(offsets[place])
     while index < offsets[place + 1]:
         points[count] = source[index]
         count += 1
@@ -118,7 +119,7 @@ def _append(points: Pointer, count: int, point: int, flag: int) -> int:
 
 @step
 def _combining_class(point: int) -> int:
-    return _entry(np.int64(point)) >> COMBINING_CLASS & 255
+    return _entry(int64(point)) >> COMBINING_CLASS & 255
 
 
 @step
@@ -134,13 +135,13 @@ def _compose(points: Pointer, count: int, composed: Pointer) -> int:
         while wanted < 256:
             following, index = 256, start
             while index < end:
-                point, combining = np.int64(points[index]), _combining_class(points[index])
+                point, combining = int64(points[index]), _combining_class(points[index])
                 index += 1
                 if combining != wanted:
                     following = combining if wanted < combining < following else following
                     continue
                 if starter >= 0 and blocking < combining and _entry(point) & COMPOSES:
-                    key = np.int64(composed[starter]) << POINT_BITS | point
+                    key = int64(composed[starter]) << POINT_BITS | point
                     place = _search(at(_PAIR_KEYS, 0), _PAIR_KEYS.size, key)
                     if at(_PAIR_KEYS, place)[0] == key:
                         composed[starter] = at(_PAIR_POINTS, place)[0]
@@ -174,9 +175,9 @@ def _normalise_cluster(
         if stage == 0:
             folded = decomposed = 0
             for index in range(count):
-                folded = _append(first, folded, np.int64(second[index]), FOLDS)
+                folded = _append(first, folded, int64(second[index]), FOLDS)
             for index in range(folded):
-                decomposed = _append(second, decomposed, np.int64(first[index]), DECOMPOSES)
+                decomposed = _append(second, decomposed, int64(first[index]), DECOMPOSES)
             count = decomposed
             for index in range(count):
                 first[index] = second[index]
@@ -227,7 +228,7 @@ def normalise(data: Pointer, start: int, end: int, scratch: Pointer, room: int) 
             if count == NO_ROOM or length + 4 * count + 2 * (end - position) + SLACK > room:
                 return NO_ROOM
             for index in range(count):
-                point = np.int64(second[index])
+                point = int64(second[index])
                 encoded, size = _encode(point)
                 store_word(text, length, np.uint64(encoded))
                 store_word(roles, length, load_word(_ROLE_BYTES, _entry(point) >> OWN_ROLE & 3))

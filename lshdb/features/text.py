@@ -1,6 +1,7 @@
 """Text to the hashes of its word or character shingles."""
 
 import numpy as np
+from numba import int64
 
 from lshdb.features.normalise import NO_ROOM, normalise
 from lshdb.features.unicode_layout import SINGLE, WORD
@@ -51,7 +52,7 @@ def _collapse_spaces(text: Pointer, length: int) -> int:
     """Make each run of white space one space, with none at either end."""
     kept, after_space = 0, True
     for index in range(length):
-        byte = np.int64(text[index])
+        byte = int64(text[index])
         space = ((byte >= 9) & (byte <= 13)) | ((byte >= 28) & (byte <= _SPACE))
         text[kept] = _SPACE if space else byte
         kept += not (space & after_space)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numba import int64
 
 from lshdb.features.contents import Content, Contents
 from lshdb.features.extract import extract
@@ -33,7 +34,7 @@ def fill_table(table: Pointer, packed: Pointer) -> Word:
         slot = find_slot(table, mask, features[index])
         table[slot] = features[index]
         if weighted:
-            at(table, np.int64(mask) + 1)[slot] = features[count + index]
+            at(table, int64(mask) + 1)[slot] = features[count + index]
     return mask
 
 
@@ -52,7 +53,7 @@ def _weighted_similarity(table: Pointer, mask: Word, packed: Pointer, other: Poi
     for index in range(count):
         slot = find_slot(table, mask, features[index])
         if table[slot] != ZERO:
-            weight, other_weight = as_float(at(table, np.int64(mask) + 1)[slot]), as_float(features[count + index])
+            weight, other_weight = as_float(at(table, int64(mask) + 1)[slot]), as_float(features[count + index])
             shared, shared_error = add_exactly(shared, shared_error, weight if weight < other_weight else other_weight)
     error = as_float(packed[summary_length(packed) + 2 * feature_count(packed)]) + as_float(features[2 * count])
     union, error = add_exactly(as_float(packed[MASS]), error - shared_error, as_float(other[MASS]))

@@ -7,6 +7,7 @@ found, by buckets or by prefixes, changes the time and never the answer.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import ZERO
 from lshdb.kernels.jit import Array, Pointer, kernel, step
@@ -81,7 +82,7 @@ def _join(
         role = roles[record] if feature_count(packed) else 0
         if state[_MATCH_COUNT] + (1 if first_only else state[_LISTED_COUNT]) > matches.shape[0]:
             state[_STOP] = _MATCHES_FULL
-        elif prefixes.size and np.int64(prefixes[USED]) + 2 * feature_count(packed) > prefixes.size:
+        elif prefixes.size and int64(prefixes[USED]) + 2 * feature_count(packed) > prefixes.size:
             state[_STOP] = _PREFIXES_FULL
         elif state[_WORK] > allowance * (state[_ARENA_USED] + _FREE_WORK):
             state[_STOP] = _TOO_MUCH_WORK
@@ -154,7 +155,7 @@ def _list_prefixes(
                 post(at(prefixes, 0), at(scratch, RANKS), count, owner)
             else:
                 count_features(tallies, mask, packed)
-            owner += np.int64(arena[owner + _LENGTH])
+            owner += int64(arena[owner + _LENGTH])
 
 
 def zeros(words: int) -> Array:

@@ -10,6 +10,7 @@ Keys that share a head and their high half share a list, so a list may hold a st
 from collections.abc import Callable
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import ONE
 from lshdb.kernels.jit import Array, Pointer, step
@@ -29,12 +30,12 @@ def new_postings(entries: int, allocate: Allocator) -> Array:
 
 @step
 def _head(postings: Pointer, key: np.uint64) -> Pointer:
-    return at(postings, _HEADS + np.int64(key & postings[MASK]))
+    return at(postings, _HEADS + int64(key & postings[MASK]))
 
 
 @step
 def post(postings: Pointer, keys: Pointer, count: int, owner: int) -> None:
-    used = np.int64(postings[USED])
+    used = int64(postings[USED])
     for index in range(count):
         head = _head(postings, keys[index])
         postings[used], postings[used + 1] = keys[index] & ~LOW_HALF | head[0] & LOW_HALF, owner
@@ -49,8 +50,8 @@ def listed_under(postings: Pointer, keys: Pointer, count: int) -> int:
     total = 0
     for index in range(count):
         head = _head(postings, keys[index])[0]
-        prefetch(at(postings, 2 * np.int64(head & LOW_HALF)))
-        total += np.int64(head >> 32)
+        prefetch(at(postings, 2 * int64(head & LOW_HALF)))
+        total += int64(head >> 32)
     return total
 
 
@@ -59,11 +60,11 @@ def collect(postings: Pointer, keys: Pointer, count: int, marks: Pointer, mark: 
     """Write out the owners under these keys, each once: marks[owner] is set to `mark`."""
     found = 0
     for index in range(count):
-        entry = 2 * np.int64(_head(postings, keys[index])[0] & LOW_HALF)
+        entry = 2 * int64(_head(postings, keys[index])[0] & LOW_HALF)
         while entry:
-            link, owner = postings[entry], np.int64(postings[entry + 1])
-            if (link ^ keys[index]) >> 32 == 0 and np.int64(marks[owner]) != mark:
+            link, owner = postings[entry], int64(postings[entry + 1])
+            if (link ^ keys[index]) >> 32 == 0 and int64(marks[owner]) != mark:
                 marks[owner], owners[found] = mark, owner
                 found += 1
-            entry = 2 * np.int64(link & LOW_HALF)
+            entry = 2 * int64(link & LOW_HALF)
     return found

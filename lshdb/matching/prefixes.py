@@ -8,6 +8,7 @@ Any fixed order is correct, so rarity is only estimated, and prefixes are cut be
 """
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import ONE, ROOT_2
 from lshdb.kernels.jit import Pointer, Word, step
@@ -29,8 +30,8 @@ def count_features(counts: Pointer, mask: Word, packed: Pointer) -> None:
 @step
 def _rank(counts: Pointer, mask: Word, feature: Word) -> int:
     # The exponent and first fraction bit of a float give 2 * log2(count); three bits of the hash break ties.
-    rarity = np.int64(as_word(np.float64(counts[feature & mask] | ONE)) >> 51) - 2 * 1023
-    return rarity << 3 | np.int64(feature >> 61)
+    rarity = int64(as_word(np.float64(counts[feature & mask] | ONE)) >> 51) - 2 * 1023
+    return rarity << 3 | int64(feature >> 61)
 
 
 @step

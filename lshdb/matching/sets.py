@@ -14,6 +14,7 @@ The words up to the end of the bitmap are the set's summary. Two summaries rule 
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from lshdb.features.extract import Features
 from lshdb.kernels.hashing import ONE, ZERO, mix
@@ -39,12 +40,12 @@ class Sets(NamedTuple):
 
 @step
 def feature_count(packed: Pointer) -> int:
-    return np.int64(packed[SIZES] & LOW_HALF)
+    return int64(packed[SIZES] & LOW_HALF)
 
 
 @step
 def summary_length(packed: Pointer) -> int:
-    return HEADER + np.int64(packed[SIZES] >> 32)
+    return HEADER + int64(packed[SIZES] >> 32)
 
 
 @step

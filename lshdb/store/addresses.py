@@ -8,6 +8,7 @@ transaction has made may move or be rolled back, so those addresses are remember
 import ctypes
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import mix
 from lshdb.kernels.jit import Array, Pointer, step
@@ -63,9 +64,9 @@ def raise_if_failed(session: Session) -> None:
 def _address(reach: Pointer, name: int, own: bool) -> int:
     hashed = mix(np.uint64(name))
     if own:
-        slot = view(at(reach, _OWN_SLOTS + 2 * (np.int64(hashed) & reach[_OWN_MASK])), np.uint64)
+        slot = view(at(reach, _OWN_SLOTS + 2 * (int64(hashed) & reach[_OWN_MASK])), np.uint64)
     else:
-        slot = at(view(reach[_SHARED], np.uint64), 2 * (np.int64(hashed) & reach[_SHARED_MASK]))
+        slot = at(view(reach[_SHARED], np.uint64), 2 * (int64(hashed) & reach[_SHARED_MASK]))
     # Threads share slots without a lock. Two words from different writers do not pass the test.
     address = slot[0]
     if slot[1] != hashed ^ address or address == 0:
@@ -75,7 +76,7 @@ def _address(reach: Pointer, name: int, own: bool) -> int:
         address = np.uint64(reach[_REPLY])
         reach[FAILED] |= address == 0
         slot[0], slot[1] = address, hashed ^ address
-    return np.int64(address)
+    return int64(address)
 
 
 @step

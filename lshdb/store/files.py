@@ -79,6 +79,7 @@ class File:
         self.latest: tuple[int, Head] = -1, Head.empty()  # A transaction id, and its head.
         self.recent: Any = None  # For `search`.
         self.env: Any = None
+        engine: dict[str, Any] = {"lib_version": 0} if new_settings else {}  # An existing file tells its own.
         try:
             self.env = lmdb.open(
                 path,
@@ -88,7 +89,7 @@ class File:
                 readonly=not writable,
                 lock=lock,
                 mode=stat.S_IMODE(os.stat(path).st_mode),
-                **({"lib_version": 0} if new_settings else {}),
+                **engine,
             )
             self.page_size: int = self.env.stat()["psize"]
             self.settings = self._initialise(new_settings) if new_settings else self._inspect(lock)

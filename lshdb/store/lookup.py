@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.hashing import ZERO, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
@@ -62,10 +63,10 @@ def make_entries(
 @step
 def _first_from(entries: Pointer, start: int, end: int, wanted: Word, low: Word, high: Word) -> int:
     """The place of the first entry that is at least `wanted`. Keys are even, so a guess lands close."""
-    density = (end - start) / (np.float64(np.int64((high - low) >> 32)) + 1.0)
+    density = (end - start) / (np.float64(int64((high - low) >> 32)) + 1.0)
     place, known = start, low
     for _ in range(2):
-        place += np.int64((np.int64(wanted >> 32) - np.int64(known >> 32)) * density)
+        place += int64((int64(wanted >> 32) - int64(known >> 32)) * density)
         place = start if place < start else end - 1 if place >= end else place
         known = entries[place]
     below, above, stride = place, place, 2

@@ -69,7 +69,7 @@ def commit_each(
 
 def _stretches(drafts: Drafts, session: Session) -> Iterator[tuple[int, Drafts]]:
     """Cut a batch wherever an id comes again."""
-    start, seen = 0, set()
+    start, seen = 0, set[Id]()
     if len(set(drafts.ids)) < len(drafts.ids):
         for row, id in enumerate(drafts.ids):
             if id in seen:

@@ -5,6 +5,7 @@ older one, has no words. The others have their set's summary, then the low byte 
 """
 
 import numpy as np
+from numba import int64
 
 from lshdb.kernels.jit import Array, Pointer, kernel, step
 from lshdb.kernels.pointers import at, copy, view
@@ -38,7 +39,7 @@ def _splice(
     for place in range(BLOCK_RECORDS):
         bounds[place] = length
         if not slot <= place < slot + rows.size:
-            size = np.int64(old_bounds[place + 1]) - np.int64(old_bounds[place])
+            size = int64(old_bounds[place + 1]) - int64(old_bounds[place])
             copy(at(new, length), at(old, old_bounds[place]), size)
             length += size
         elif rows[place - slot] >= 0:
