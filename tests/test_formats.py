@@ -10,11 +10,13 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from urllib.parse import urlsplit
 
 import fsspec
 import numpy as np
 import pytest
 from formats_help import load, records_of, rewrite
+from fsspec.implementations.memory import MemoryFileSystem
 
 from lshdb import InputError, SettingsError, StorageError
 from lshdb.formats import lines
@@ -320,3 +322,19 @@ def test_urls(tmp_path):
         destinations(inputs, [shard], f"{root}/in/s", True)
     with pytest.raises(InputError, match="nowhere"):
         discover(["nowhere://a.jsonl"])
+
+
+def test_a_url_keeps_its_host_and_its_name_hides_the_password(tmp_path):
+    class Hosted(MemoryFileSystem):
+        protocol = "hosted"
+
+        @classmethod
+        def _strip_protocol(cls, path):  # As for sftp and hdfs.
+            return urlsplit(path).path.rstrip("/")
+
+    fsspec.register_implementation("hosted", Hosted, clobber=True)
+    Hosted().pipe(f"/{tmp_path.name}/a.jsonl", LINE.encode())
+    for name in ("", "/*.jsonl", "/a.jsonl"):
+        (shard,) = discover([f"hosted://me:secret@host/{tmp_path.name}{name}"])
+        assert shard.url == f"hosted://me:secret@host/{tmp_path.name}/a.jsonl"
+        assert (shard.name, shard.relative) == (f"hosted://me@host/{tmp_path.name}/a.jsonl", "a.jsonl")

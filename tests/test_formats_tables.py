@@ -83,6 +83,12 @@ def test_tsv_quotes_that_do_not_enclose_a_cell_are_text(tmp_path):
     assert [record.content for record in found] == ['"Hi" she said', "a\tb", '"open', "end"]
 
 
+def test_tsv_rows_are_not_silently_joined_by_stray_quotes(tmp_path):
+    bad = []
+    found = records_of(tmp_path / "a.tsv", 'id\ttext\n1\t"two\nlines"\n2\t"open\n3\ta nail of 5"\n', bad.append)
+    assert pairs(found) == [("1", "two\nlines")] and "row 3: quotes join lines" in bad[0]
+
+
 def test_a_missing_or_doubled_column_is_refused_at_once(tmp_path):
     with pytest.raises(InputError, match="row 1: there is no field 'text'; the fields are 'name', 'type'"):
         records_of(tmp_path / "a.csv", "name;type\na;text\nb;image\n", print)
@@ -186,3 +192,17 @@ def test_arrow_bytes_that_are_no_text_are_refused():
     for values in ([b"ok", b"\xc3", b"\xa9"], [b"ok", b"\xc3"], [None, [1]]):
         with pytest.raises(InputError, match="position 1"):
             texts_from_arrow(pa.array(values))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_a_mangled_table_reads_the_same_wherever_pieces_are_cut(tmp_path, monkeypatch, name):
+    chance = random.Random(name)
+    separator = "," if name == "a.csv" else "\t"
+    letters = ["a", " ", '"', '"', separator, separator, "\n", "\r\n", "\r", "x" * 30]
+    for _ in range(40):
+        data, outcomes = f"id{separator}text\n" + "".join(chance.choices(letters, k=200)), []
+        for piece in (1 << 20, 16):
+            monkeypatch.setattr(lines, "PIECE_BYTES", piece)
+            bad = []
+            outcomes.append((records_of(tmp_path / name, data, bad.append, workers=1), bad))
+        assert outcomes[0] == outcomes[1]

@@ -14,12 +14,13 @@ from lshdb.formats import lines, records
 from lshdb.formats.cells import NO_SEPARATOR, Rows, split_rows
 from lshdb.formats.header import SEPARATORS, Header, find_header
 from lshdb.formats.model import ANNOTATIONS, Batch, Fields, Part, Selection, Shard
-from lshdb.formats.spans import compact, join_columns, not_utf8
+from lshdb.formats.spans import compact, join_columns, line_bounds, not_utf8
 from lshdb.kernels.jit import Array
 
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r\n])")
 _NEEDS_QUOTES = re.compile(r'[",;\t|\r\n]')
 _MISQUOTED = 'a cell opens a quote that does not close at its end; quote the whole cell and write " in it as ""'
+_STRAY_QUOTES = 'quotes join lines that each look like a whole row; if they are, enclose cells that start with " in "'
 
 
 @dataclass
@@ -64,8 +65,10 @@ def decode(shard: Shard, piece: _Piece, fields: Fields) -> Batch:
             faults.setdefault(position, cause.format(cells=rows.widths[used[position]]))
 
     blame(np.isin(used, not_utf8(rows.data, rows.bounds)), records.NOT_UTF8)
-    if shard.format == "csv":  # Many TSV writers give quotes no meaning.
+    if shard.format == "csv":
         blame(rows.misquoted[used], _MISQUOTED)
+    else:  # Many TSV writers give quotes no meaning.
+        blame(np.isin(used, _joined_by_stray_quotes(header, rows)), _STRAY_QUOTES)
     places = {name: header.place_of(name, shard) for name in (*fields.content, fields.id, *fields.others)}
     least = 1 + max((places[name] or 0 for name in (*fields.content, *fields.required)), default=0)
     blame(
@@ -89,6 +92,16 @@ def decode(shard: Shard, piece: _Piece, fields: Fields) -> Batch:
     return records.assemble(
         columns, used + above + 1, strings(fields.id), others, faults, above + len(rows), piece.stored
     )
+
+
+def _joined_by_stray_quotes(header: Header, rows: Rows) -> list[int]:
+    """The rows of several lines, each of which would be a whole row if quotes meant nothing."""
+    line_counts = np.diff(line_bounds(rows.data, int(rows.bounds[-1])).searchsorted(rows.bounds))
+    return [
+        row
+        for row in np.flatnonzero((line_counts > 1) & (rows.widths > 1)).tolist()
+        if all(line.count(header.separator) + 1 == len(header.names) for line in rows.raw(row).splitlines())
+    ]
 
 
 def _records(header: Header, rows: Rows) -> Array:

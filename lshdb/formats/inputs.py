@@ -66,9 +66,9 @@ def expand(inputs: Sequence[str]) -> Iterator[tuple[str, str, places.Entry, bool
         if given and (entry := places.look_up(url)):
             yield given, url, entry, False
         elif not places.is_pattern(given):
-            raise InputError(f"there is no file or folder {given!r}")
+            raise InputError(f"there is no file or folder {places.shown(given)!r}")
         elif not (names := places.matches(given)):
-            raise InputError(f"nothing matches {given!r}")
+            raise InputError(f"nothing matches {places.shown(given)!r}")
         else:
             folders: set[str] = set()
             for name in names:
@@ -100,6 +100,7 @@ def _path(url: str) -> str:
 
 
 def _file(name: str, url: str, entry: places.Entry, format: str | None, compression: str | None) -> Shard:
+    name = "stdin" if url == places.STANDARD else places.shown(name)
     named_format, named_compression = by_name(url)
     format = format or named_format or ("jsonl" if entry.kind == "stream" else None)
     compression = compression or named_compression
@@ -109,7 +110,6 @@ def _file(name: str, url: str, entry: places.Entry, format: str | None, compress
         )
     if compression and FORMATS[format].seeks:
         compression = None  # As in x.parquet.gzip, which names the codec inside.
-    name = "stdin" if url == places.STANDARD else name
     relative = ""
     if entry.kind == "stream":
         relative = posixpath.basename(name) + ("" if named_format else "".join(FORMATS[format].suffixes[:1]))

@@ -1,6 +1,7 @@
 """Where output goes, and how it appears: checked first, then whole or not at all."""
 
 import fcntl
+import io
 import os
 import posixpath
 import stat
@@ -14,7 +15,7 @@ import xxhash
 from lshdb.errors import InputError, StorageError
 from lshdb.formats import places
 from lshdb.formats.inputs import expand, is_one_file
-from lshdb.formats.model import FileRun, Shard
+from lshdb.formats.model import PIECE_BYTES, FileRun, Shard
 from lshdb.formats.registry import FORMATS, by_name
 
 _UNWRITTEN_SUFFIXES = (".bz2", ".xz", ".lz4", ".zip", ".tar", ".xlsx", ".xls", ".arrow", ".feather")
@@ -29,7 +30,9 @@ def destinations(inputs: Sequence[str], shards: Sequence[Shard], out: str, force
         _check_stream(shards, url)
         return [url] * len(shards)
     is_folder = out.endswith("/") or (entry is not None and entry.kind == "folder")
-    if is_one_file(inputs) and not is_folder:
+    if isinstance(shards[0], FileRun) and is_one_file(inputs):
+        urls = [places.join(url, posixpath.basename(shards[0].name)) if is_folder else url]
+    elif is_one_file(inputs) and not is_folder:
         _check_suffix(shards[0], url)
         urls = [url]
     elif entry and entry.kind == "file":
@@ -62,9 +65,9 @@ def compression_for(shard: Shard, destination: str) -> str | None:
 def _check_stream(shards: Sequence[Shard], url: str) -> None:
     _check_files([url], shards, force=True)
     formats = sorted({shard.format for shard in shards})
-    kind = FORMATS[formats[0]]
-    if url != os.devnull and (kind.per_file or len(formats) > 1 or (len(shards) > 1 and not kind.joinable)):
-        raise InputError(f"several files ({', '.join(formats)}) cannot be written to one stream; name a folder")
+    is_one = len(shards) == 1 and not (isinstance(shards[0], FileRun) and shards[0].members[0].relative)
+    if not (url == os.devnull or is_one or (len(formats) == 1 and FORMATS[formats[0]].joinable)):
+        raise InputError(f"these inputs ({', '.join(formats)}) cannot be written to one stream; name a folder")
 
 
 def _check_suffix(shard: Shard, url: str) -> None:
@@ -162,18 +165,32 @@ def _temporary(path: str) -> str:
     return posixpath.join(folder, f".lshdb-{xxhash.xxh3_64_hexdigest(os.fsencode(name))}.part")
 
 
+class _EagerFile(io.FileIO):
+    """Lets the disk start on what is written, so that the final fsync has little left to wait for."""
+
+    started = 0
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        if (waiting := self.tell() - self.started) >= PIECE_BYTES // 2 and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.fileno(), self.started, waiting, os.POSIX_FADV_DONTNEED)
+            self.started += waiting
+        return count
+
+
 def _local_file(path: str) -> Iterator[Any]:
     folder, temporary = os.path.dirname(path), _temporary(path)
     _make_folder(folder)
-    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "wb") as file:
-        _claim(file.fileno(), temporary, path)
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    with io.BufferedWriter(_EagerFile(descriptor, "w")) as file:
+        _claim(descriptor, temporary, path)
         try:
             file.truncate()
             with suppress(FileNotFoundError):  # A private file stays private when it is replaced.
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode) | stat.S_IWUSR)
+                os.fchmod(descriptor, stat.S_IMODE(os.stat(path).st_mode) | stat.S_IWUSR)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            os.fsync(descriptor)
             os.replace(temporary, path)
         except BaseException:
             with suppress(OSError):

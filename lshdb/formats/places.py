@@ -32,11 +32,11 @@ def file_system(url: str) -> tuple[Any, str]:
     import fsspec
 
     if "::" in url.partition("://")[0] or re.search(r"::\w+://", url):
-        raise InputError(f"{url}: chained URLs are not supported; name the file by its own URL")
+        raise InputError(f"{shown(url)}: chained URLs are not supported; name the file by its own URL")
     try:
         return fsspec.core.url_to_fs(url)
     except (ImportError, ValueError) as error:
-        raise InputError(f"cannot open {url}: {error}") from error
+        raise InputError(shown(f"cannot open {url}: {error}")) from error
 
 
 @contextmanager
@@ -48,18 +48,30 @@ def reported(action: str, name: str, kind: type[Error] = InputError) -> Iterator
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise kind(f"cannot {action} {name}: {cause}") from error
+        raise kind(shown(f"cannot {action} {name}: {cause}")) from error
 
 
 def absolute(name: str) -> str:
     if name == STANDARD or is_web(name):
         return name
     if is_remote(name):
-        system, path = file_system(name)
-        return str(system.unstrip_protocol(path))
+        return _url_of(file_system(name)[1], name)
     path = os.path.expanduser(name.removeprefix("file://"))
     # After a link, ".." leads elsewhere than it seems to.
     return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+
+
+def _url_of(path: str, neighbour: str) -> str:
+    """The URL of a path on the file system of another URL. fsspec's own leaves out the host, as of sftp://host/."""
+    system, own_path = file_system(neighbour)
+    head = neighbour.rstrip("/").removesuffix(own_path.strip("/"))
+    has_host = head.partition("://")[2].strip("/") and (head.endswith("/") or not own_path.strip("/"))
+    return f"{head.rstrip('/')}/{path.strip('/')}" if has_host else str(system.unstrip_protocol(path))
+
+
+def shown(name: str) -> str:
+    """Without the password that a URL may hold."""
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", name)
 
 
 def resolved(url: str) -> str:
@@ -104,7 +116,7 @@ def matches(pattern: str) -> list[str]:
     system, path = file_system(pattern)
     with reported("list", pattern):
         found = [name for name in system.glob(path) if name.count("/.") <= path.count("/.")]
-    return sorted(map(system.unstrip_protocol, found))
+    return sorted(_url_of(name, pattern) for name in found)
 
 
 def files_below(folder: str) -> list[str]:

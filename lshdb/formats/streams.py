@@ -52,9 +52,9 @@ def open_plain(shard: Shard) -> Iterator[tuple[Any, Any]]:
 def compress(data: Any, compression: str | None) -> Any:
     """One gzip member or zstd frame. A run of them is a valid file, so threads can each make their own."""
     if compression == "gzip":
-        from isal import igzip
+        import deflate  # ISA-L, which reads faster, does not always compress the same data to the same bytes.
 
-        return igzip.compress(data, 1, mtime=0)
+        return deflate.gzip_compress(data, 1)
     if compression == "zstd":
         zstd = import_module(_ZSTD)
         parameter = zstd.CompressionParameter
