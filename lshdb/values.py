@@ -1,5 +1,6 @@
 """Ids, scopes, metadata and set items as msgpack, so that each comes back with its type."""
 
+import json
 from collections.abc import Mapping
 from datetime import date, datetime
 from numbers import Integral, Real
@@ -89,3 +90,10 @@ def id_hash(value: Id) -> int:
 
 def scope_hash(scope: Scope) -> int:
     return 0 if scope is None else id_hash(scope)
+
+
+def scope_of(values: tuple[Any, ...]) -> Scope:
+    """The scope of a row whose `--within` fields have these values."""
+    if len(values) == 1 and (values[0] is None or type(values[0]) in (str, int)):
+        return values[0]
+    return json.dumps(values, separators=(",", ":"), sort_keys=True, default=str)

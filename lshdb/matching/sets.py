@@ -108,7 +108,7 @@ def _pack(
                 features[given + count] = as_word(weights[first + index])
             table[slot] = feature
             count += new
-        mass, length = np.float64(count), count
+        mass, length = float(count), count
         if bitmap_words:
             bitmap_words = power_of_two((_BITS_A_FEATURE * count + 127) >> 6)
             bitmap, word_mask = at(packed, HEADER), np.uint64(bitmap_words - 1)
