@@ -117,9 +117,11 @@ def test_bottom_k_follows_its_definition():
 
 
 def test_weights():
-    for bad in (-1, math.nan, math.inf, "1"):
-        with pytest.raises(lshdb.InputError):
-            WeightedMinHash().update({"a": 1, "b": bad})
+    for good in ({"a": 1}, dict.fromkeys(range(9000), 1)):
+        for bad in (-1, math.nan, math.inf, 10**400, "1", True):
+            with pytest.raises(lshdb.InputError):
+                WeightedMinHash().update(good | {"b": bad})
+        assert WeightedMinHash().update(good | {"b": 0}) == WeightedMinHash().update(good)
     assert WeightedMinHash().update({"a": 0}).empty
     stream = WeightedMinHash().update({"a": 1e-300, "b": 3}).update({"a": 2, "b": 1, "c": 5e-324})
     assert stream == WeightedMinHash().update({"a": 2, "b": 3})

@@ -68,14 +68,14 @@ class Sketch(ABC):
     def _can_hold(self, values: Array) -> bool:
         """Whether these could be this sketch's values."""
 
-    def _require_like(self, other: "Sketch") -> None:
+    def require_like(self, other: "Sketch") -> None:
         if type(other) is not type(self) or other._size != self._size or other._seed != self._seed:
             given = repr(other) if isinstance(other, Sketch) else f"a {type(other).__name__}"
             raise SettingsError(f"{self!r} does not go with {given}; make both with the same kind, size and seed")
 
     def merge(self, other: Self) -> Self:
         """Become the sketch of the union. Returns this sketch."""
-        self._require_like(other)
+        self.require_like(other)
         if not other.empty:
             self._absorb(other._values)
         return self

@@ -81,7 +81,7 @@ class BottomK(SetSketch):
         return max(k, (k - spread) / self._sampled_share), (k + spread + risk) / self._sampled_share
 
     def _common(self, other: Self) -> Array:
-        self._require_like(other)
+        self.require_like(other)
         return np.intersect1d(self._values, other._values, assume_unique=True)
 
     def jaccard(self, other: Self) -> float:

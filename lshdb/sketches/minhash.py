@@ -39,7 +39,7 @@ class _Minima(Sketch):
 
     def jaccard(self, other: Self) -> float:
         """The share of slots that agree: an unbiased estimate of the similarity J, with variance J(1-J)/size."""
-        self._require_like(other)
+        self.require_like(other)
         if self.empty or other.empty:
             return float(self.empty and other.empty)
         return int(np.count_nonzero(self._values == other._values)) / self._size
@@ -68,7 +68,7 @@ class WeightedMinHash(_Minima):
 
     def update(self, weights: Mapping[Any, float]) -> Self:
         """Add items with their weights. An item that comes again keeps its greatest weight. Returns this sketch."""
-        features = weight_features(weights)
-        if features.offsets[1]:
-            self._absorb(sign_weights(features, self._size, self._seed, np.empty((1, self._size), np.uint32)))
+        for features in weight_features(weights):
+            if features.offsets[1]:
+                self._absorb(sign_weights(features, self._size, self._seed, np.empty((1, self._size), np.uint32)))
         return self

@@ -1,12 +1,13 @@
 """A stream of items to hashed features, a chunk at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from lshdb.features.contents import PADDING, Contents, Item
+from lshdb.features.contents import MAX_WEIGHT, PADDING, Contents, Item
 from lshdb.features.extract import NO_WEIGHTS, Features, extract
 from lshdb.features.items import hash_strings
 from lshdb.settings import Settings
@@ -52,5 +53,16 @@ def text_features(text: str, shingle: str | None) -> Features:
     return _features(text, Settings.of(shingle=shingle))
 
 
-def weight_features(weights: Mapping[Any, float]) -> Features:
-    return _features(weights, _WEIGHTS)
+def weight_features(weights: Mapping[Any, float]) -> Iterable[Features]:
+    if not isinstance(weights, Mapping) or len(weights) <= CHUNK:
+        return (_features(weights, _WEIGHTS),)
+    return map(_weighted_chunk, _chunks(weights.keys()), _chunks(weights.values()))
+
+
+def _weighted_chunk(items: list[Any], numbers: list[Any]) -> Features:
+    if set(map(type, numbers)) <= {float, int}:
+        with suppress(OverflowError):
+            weights = np.fromiter(numbers, np.float64, len(numbers))
+            if weights.min() > 0 and weights.max() <= MAX_WEIGHT:
+                return _chunk_features(items)._replace(weights=weights)
+    return _features(dict(zip(items, numbers, strict=True)), _WEIGHTS)  # Drops zeros, and says what is wrong.
