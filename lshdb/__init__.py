@@ -16,6 +16,7 @@ from lshdb.settings import Settings
 
 if TYPE_CHECKING:
     from lshdb.compare import overlap, passages
+    from lshdb.corpus.survey import survey
     from lshdb.index import Index, Matches, Record, open
     from lshdb.matching.exact import similarity
     from lshdb.store.offers import Match, Verdict
@@ -31,6 +32,7 @@ _HOMES = {
     "overlap": "lshdb.compare",
     "passages": "lshdb.compare",
     "similarity": "lshdb.matching.exact",
+    "survey": "lshdb.corpus.survey",
 }
 
 __all__ = [
@@ -51,6 +53,7 @@ __all__ = [
     "overlap",
     "passages",
     "similarity",
+    "survey",
 ]
 
 

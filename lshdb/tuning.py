@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 from lshdb.errors import SettingsError
 
@@ -10,6 +11,8 @@ SLOT_BUDGET = 128
 MAX_CHOSEN_ROWS = 32
 MAX_BANDS = 1024
 MAX_SLOTS = 4096
+BAND_ENTRY_BYTES = 8  # What an index stores for a record in each band; for each slot it stores one byte.
+_CURVE_STEPS = 200
 
 
 def _power(base: float, exponent: int) -> float:
@@ -58,3 +61,30 @@ def agreement_needed(threshold: float, recall: float, slots: int) -> int:
         if missed > 1 - recall:
             return count
     return slots
+
+
+class Layout(NamedTuple):
+    """What some bands and rows give at a threshold, and what they cost."""
+
+    bands: int
+    rows: int
+    recall: float  # for a pair exactly at the threshold
+    candidate_rate: float  # the chance that a pair is checked in vain, averaged over similarities below the threshold
+    midpoint: float  # the similarity that is found half the time
+    bytes_per_record: int  # of the signature and the band entries, beside the content
+
+
+def describe(threshold: float, bands: int, rows: int) -> Layout:
+    below = (threshold * (step + 0.5) / _CURVE_STEPS for step in range(_CURVE_STEPS))
+    rate = math.fsum(probability(similarity, bands, rows) for similarity in below) / _CURVE_STEPS
+    midpoint = (1 - 0.5 ** (1 / bands)) ** (1 / rows)
+    recall, size = probability(threshold, bands, rows), bands * (rows + BAND_ENTRY_BYTES)
+    return Layout(bands, rows, recall, round(rate, 6), round(midpoint, 6), size)
+
+
+def alternatives(threshold: float, recall: float) -> list[tuple[int, int]]:
+    """The chosen (bands, rows) among flatter and steeper ones, each with the fewest bands that reach the recall."""
+    chosen = choose(threshold, recall)[1]
+    step = max(1, chosen // 5)
+    nearby = (rows for rows in range(chosen - 3 * step, chosen + 3 * step, step) if rows > 0)
+    return [(bands, rows) for rows in nearby if (bands := bands_needed(threshold, recall, rows))]

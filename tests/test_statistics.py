@@ -6,11 +6,12 @@ Every trial has a fixed seed. A test allows 4.5 standard errors, so a sound fami
 import math
 import random
 
+import measure_curve
 import model
 import numpy as np
 import pytest
 
-from lshdb.sketches import BottomK, MinHash, WeightedMinHash
+from lshdb.sketches import BottomK, MinHash, WeightedMinHash, signatures
 
 LIMIT = 4.5
 SLOTS = 128
@@ -125,3 +126,17 @@ def test_bottom_k(size):
     assert 0 < np.mean(abs(misses) > [a.error_bound(b, 0.3) for a, b in pairs]) <= 0.3
     bounds = np.array([a.count_bounds(0.3) for a, _ in pairs])
     assert 0 < np.mean((size < bounds[:, 0]) | (size > bounds[:, 1])) <= 0.3
+
+
+@pytest.mark.parametrize("kind", ["set", "weighted", "text"])
+def test_a_real_index_follows_the_curve(kind):
+    for shared in (8, 12, 16):
+        assert abs(measure_curve.measure(shared, 2000, 16, 6, kind).standard_errors) < LIMIT
+
+
+def test_an_index_with_a_weak_family_is_caught(monkeypatch):
+    """With one factor for all slots, the addends merely turn one order of the items round."""
+    maps = signatures.slot_maps(96, 1).copy()
+    maps[0] = maps[0, 0]
+    monkeypatch.setattr(signatures, "slot_maps", lambda slots, seed: maps)
+    assert abs(measure_curve.measure(16, 2000, 16, 6).standard_errors) > 2 * LIMIT
