@@ -98,7 +98,10 @@ def test_a_survey_agrees_with_the_model():
     for border in found.borders:
         side = [score for score in pairs.values() if (score >= border.threshold) == border.matches]
         assert border.similarity == pairs[border.a, border.b] == (min if border.matches else max)(side)
-    assert found.cheapest.whole_seconds == min(trial.whole_seconds for trial in found.trials)
+    assert found.cheapest.recall >= 0.99
+    assert not any(
+        t.whole_seconds < found.cheapest.whole_seconds and t.bytes < found.cheapest.bytes for t in found.trials
+    )
 
 
 def test_a_survey_measures_the_recall_that_bands_give():

@@ -88,7 +88,7 @@ class Survey:
     removals: list[Removal]
     borders: list[Border]
     trials: list[Trial]
-    cheapest: Trial | None  # by `whole_seconds`, of those that promise the recall
+    cheapest: Trial | None  # of those that promise the recall, the smallest that is about as fast as any
 
 
 class _Records:
@@ -227,6 +227,10 @@ def _excerpts(a: Any, b: Any, shingle: str) -> tuple[str, str]:
     return texts[0], texts[1]
 
 
+def _index_size(trial: Trial) -> tuple[int, int]:
+    return trial.bytes, trial.bands
+
+
 def survey_sample(
     sample: Sample, settings: Settings, shapes: Sequence[tuple[int, int]], workers: int | None, shown: bool
 ) -> Survey:
@@ -244,7 +248,8 @@ def survey_sample(
             trials.append(study.trial(*shape))
             advance(1)
     enough = [trial for trial in trials if trial.recall >= settings.recall]
-    cheapest = min(enough, key=lambda trial: trial.whole_seconds, default=None)
+    fast = 1.1 * min((trial.whole_seconds for trial in enough), default=0) + 0.1  # The clock cannot rank finer.
+    cheapest = min((trial for trial in enough if trial.whole_seconds <= fast), key=_index_size, default=None)
     empty = study.sampled - len(study.records.filled)
     return Survey(
         sample.records, study.sampled, empty, study.thinning, study.spread(), removals, borders, trials, cheapest
