@@ -1,0 +1,116 @@
+"""Where stages leave their results for each other: in memory up to a budget, and past it in files."""
+
+import mmap
+import os
+import tempfile
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from lshdb.errors import StorageError
+from lshdb.formats import places
+from lshdb.formats.spans import copy_spans
+from lshdb.kernels.jit import Array
+
+Layout = dict[str, tuple[int, int, str]]  # name: (offset, bytes, dtype)
+_budget_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Named flat arrays, in memory or in one file."""
+
+    arrays: dict[str, Array] | None = None
+    url: str = ""
+    layout: Layout | None = None
+    checksum: int = 0
+
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> Array:
+        if self.arrays is not None:
+            return self.arrays[name][start:stop]
+        offset, size, dtype = (self.layout or {})[name]
+        width = np.dtype(dtype).itemsize
+        result = np.empty((size // width if stop is None else stop) - start, dtype)
+        with places.reported("read", self.url, StorageError), places.opened(self.url, "rb") as file:
+            file.seek(offset + start * width)
+            if file.readinto(result.view(np.uint8).data) != result.nbytes:
+                raise StorageError(f"the work file {self.url} is cut short")
+        return result
+
+    def gather(self, name: str, starts: Array, ends: Array, target: Array, offsets: Array) -> None:
+        """Copy spans of an array's bytes to offsets in `target`."""
+        if self.arrays is not None:
+            copy_spans(target, offsets, self.arrays[name].view(np.uint8), starts, ends)
+            return
+        first = (self.layout or {})[name][0]
+        with places.reported("read", self.url, StorageError):
+            if places.is_remote(self.url):
+                system, path = places.file_system(self.url)
+                bounds = (first + starts).tolist(), (first + ends).tolist()
+                spans = system.cat_ranges([path] * len(starts), *bounds, on_error="raise")
+                for offset, span in zip(offsets.tolist(), spans, strict=True):
+                    target[offset : offset + len(span)] = np.frombuffer(span, np.uint8)
+            else:
+                with open(self.url, "rb") as file:
+                    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                copy_spans(target, offsets, np.frombuffer(mapped, np.uint8)[first:], starts, ends)
+
+    def is_intact(self) -> bool:
+        """Work files are not synced, so a power cut may have spoilt one."""
+        try:
+            return _checksum([self.read(name) for name in self.layout or ()]) == self.checksum
+        except StorageError:
+            return False
+
+
+def _checksum(arrays: list[Array]) -> int:
+    digest = xxhash.xxh3_64()
+    for array in arrays:
+        digest.update(array.view(np.uint8).data)
+    return digest.intdigest()
+
+
+@dataclass
+class Workspace:
+    """With `shared`, other machines read the results, so all of them go to the folder."""
+
+    folder: str
+    memory: int
+    workers: int
+    shared: bool = False
+    _held: int = 0
+
+    @property
+    def task_memory(self) -> int:
+        """Half the memory holds results; the workers share the other half."""
+        return self.memory // (2 * self.workers)
+
+    def put(self, arrays: dict[str, Array], fleeting: bool = False) -> Bundle:
+        """A `fleeting` result is used up at once, and so does not count against the budget."""
+        arrays = {name: np.ascontiguousarray(array).ravel() for name, array in arrays.items()}
+        size = 0 if fleeting else sum(array.nbytes for array in arrays.values())
+        with _budget_lock:
+            if not self.shared and self._held + size <= self.memory // 2:
+                self._held += size
+                return Bundle(arrays)
+        url, layout, offset = places.join(self.folder, os.urandom(12).hex()), {}, 0
+        with places.reported("write in", self.folder, StorageError), places.opened(url, "wb") as file:
+            for name, array in arrays.items():
+                file.write(array.view(np.uint8).data)
+                layout[name] = offset, array.nbytes, array.dtype.str
+                offset += array.nbytes
+        return Bundle(None, url, layout, _checksum(list(arrays.values())))
+
+    def allocate(self, words: int) -> Array:
+        """Zeroed scratch space. A large one lies in a nameless file, so that the system can page it out."""
+        if 8 * words <= self.task_memory // 2:
+            return np.zeros(words, np.uint64)
+        folder = tempfile.gettempdir() if self.shared or places.is_remote(self.folder) else self.folder
+        with places.reported("write in", folder, StorageError), tempfile.TemporaryFile(dir=folder) as file:
+            # Without its blocks reserved, a full disk would kill the process in the middle of a kernel.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, 8 * words)
+            file.truncate(8 * words)
+            return np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint64)
