@@ -16,6 +16,9 @@ from lshdb.settings import Settings
 
 if TYPE_CHECKING:
     from lshdb.compare import overlap, passages
+    from lshdb.corpus.columns import Deduped, dedup, pairs
+    from lshdb.corpus.dedup import dedup_files
+    from lshdb.corpus.pairs import Pairs, pairs_files
     from lshdb.corpus.survey import survey
     from lshdb.index import Index, Matches, Record, open
     from lshdb.matching.exact import similarity
@@ -23,6 +26,12 @@ if TYPE_CHECKING:
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
+    "dedup": "lshdb.corpus.columns",
+    "pairs": "lshdb.corpus.columns",
+    "Deduped": "lshdb.corpus.columns",
+    "dedup_files": "lshdb.corpus.dedup",
+    "pairs_files": "lshdb.corpus.pairs",
+    "Pairs": "lshdb.corpus.pairs",
     "Index": "lshdb.index",
     "Matches": "lshdb.index",
     "Record": "lshdb.index",
@@ -37,6 +46,7 @@ _HOMES = {
 
 __all__ = [
     "DamagedIndexError",
+    "Deduped",
     "Error",
     "Index",
     "InputError",
@@ -44,13 +54,18 @@ __all__ = [
     "Matches",
     "MissingExtraError",
     "MissingRecordError",
+    "Pairs",
     "Record",
     "Settings",
     "SettingsError",
     "StorageError",
     "Verdict",
+    "dedup",
+    "dedup_files",
     "open",
     "overlap",
+    "pairs",
+    "pairs_files",
     "passages",
     "similarity",
     "survey",

@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 1024
+_RECORD_OVERHEAD = 512
 
 
 def worker_count(workers: int | None) -> int:
@@ -48,3 +49,21 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
         pool.shutdown(cancel_futures=True)
     if failure is not None:
         raise failure
+
+
+def batched(items: Iterator[Item], size_of: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+    """Lists of about `most` bytes. If `items` fails, what came before is still given out."""
+    batch, size = [], 0
+    try:
+        for item in items:
+            batch.append(item)
+            size += size_of(item) + _RECORD_OVERHEAD
+            if size >= most:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch

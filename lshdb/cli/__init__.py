@@ -1,5 +1,6 @@
 """The `lshdb` command. A command imports the library inside its function, so `--help` does not load numba."""
 
+import logging
 import os
 import signal
 import sys
@@ -7,7 +8,7 @@ import sys
 import click
 
 from lshdb.cli import corpus, index, maintenance, sketches, tune
-from lshdb.cli.output import say
+from lshdb.cli.output import Notices, say
 from lshdb.errors import Error
 
 ERROR_STATUS = 2
@@ -23,6 +24,7 @@ def lshdb() -> None:
 
 
 def main() -> None:
+    logging.getLogger("lshdb").addHandler(Notices())
     try:
         status = lshdb.main(prog_name="lshdb", standalone_mode=False)
         sys.stdout.flush()

@@ -46,7 +46,9 @@ def tally_line(tally: "Tally") -> str:
 def _close(summary: "Summary", lines: list[str], given: dict[str, Any], quiet: bool) -> None:
     total = summary.total
     if 2 * summary.short > total.read - total.skipped - total.empty and not (given["shingle"] or "").startswith("char"):
-        lines.append(f"{summary.short:,} texts are no longer than the shingle, so they match only their equals; try --shingle char:3")
+        lines.append(
+            f"{summary.short:,} texts are no longer than the shingle, so only equal ones match; try --shingle char:3"
+        )
     if summary.resumed:
         lines.append(f"resumed a killed run: {summary.resumed:,} of {len(summary.sources):,} shards had work done")
     lines.append("seconds: " + ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in summary.seconds.items()))
@@ -79,7 +81,9 @@ def dedup(inputs: tuple[str, ...], out: str | None, scheduler: str | None, quiet
     lines = [f"{tally.source}: {tally_line(tally)}" for tally in summary.sources]
     lines += [f"total: {tally_line(summary.total)}"] * (len(lines) > 1)
     lines += ["dry run: nothing was written"] * given["dry_run"]
-    lines += ["the removed rows are in the output too, marked by duplicate_of"] * (given["annotate"] and not given["dry_run"])
+    lines += ["the removed rows are in the output too, marked by duplicate_of"] * (
+        given["annotate"] and not given["dry_run"]
+    )
     _close(summary, lines, given, quiet)
 
 

@@ -12,7 +12,7 @@ from lshdb.settings import Options
 Decorator = Callable[[Any], Any]
 
 
-def _together(*options: Decorator) -> Decorator:
+def together(*options: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -37,7 +37,7 @@ shingle = click.option(
 )
 kind = click.option("--kind", type=click.Choice(settings.KINDS), help="What the content is.  [default: text]")
 seed = click.option("--seed", type=int, help=f"Picks the hash functions.  [default: {settings.DEFAULT_SEED}]")
-matching = _together(
+matching = together(
     threshold,
     recall,
     shingle,
@@ -46,7 +46,7 @@ matching = _together(
     click.option("--rows", type=int, help="Signature slots in each band."),
     seed,
 )
-reading = _together(
+reading = together(
     click.option("--field", multiple=True, help="The content; repeat to join several fields.  [default: text]"),
     click.option("--id-field", default="id", show_default=True, help="The field that names a record."),
     click.option("--format", help="The format of the input, where its file name does not tell."),

@@ -1,20 +1,15 @@
 """Results to standard output, and everything else to standard error."""
 
-import json
-import re
+import logging
 import sys
 from collections.abc import Iterable, Mapping
 from itertools import chain, islice
 from typing import Any
 
+from lshdb import jsontext
+from lshdb.jsontext import printable
+
 _ROWS_THAT_SET_WIDTHS = 200
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_encode = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would obey or UTF-8 cannot hold. The escapes are JSON's, so JSON stays valid."""
-    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 def say(line: str, quiet: bool = False) -> None:
@@ -22,8 +17,15 @@ def say(line: str, quiet: bool = False) -> None:
         print(printable(line), file=sys.stderr)
 
 
+class Notices(logging.Handler):
+    """Shows what the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def write_json(row: Any, flush: bool = False) -> None:
-    sys.stdout.buffer.write(printable(_encode(row)).encode() + b"\n")
+    sys.stdout.buffer.write(jsontext.line(row))
     if flush:
         sys.stdout.buffer.flush()
 

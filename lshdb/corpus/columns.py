@@ -43,13 +43,17 @@ class Deduped:
 
 def _values(column: Any) -> Iterator[Any]:
     """Plain Python values, with None for a missing one."""
-    if isinstance(column, str | bytes | Mapping) or hasattr(column, "columns") or not isinstance(column, Iterable):
+    if isinstance(column, str | bytes | Mapping) or hasattr(column, "columns") or not hasattr(column, "__iter__"):
         raise InputError(f"give a list or a single column, not a {type(column).__name__}")
     if hasattr(column, "notna"):  # pandas has several missing values
         return iter(column.astype(object).where(column.notna(), None))
     if hasattr(column, "slice"):  # Arrow and Polars
-        pieces = (column.slice(start, _ROWS_CONVERTED_AT_ONCE) for start in range(0, len(column), _ROWS_CONVERTED_AT_ONCE))
-        return (value for piece in pieces for value in (piece.to_list() if hasattr(piece, "to_list") else piece.to_pylist()))
+        pieces = (
+            column.slice(start, _ROWS_CONVERTED_AT_ONCE) for start in range(0, len(column), _ROWS_CONVERTED_AT_ONCE)
+        )
+        return (
+            value for piece in pieces for value in (piece.to_list() if hasattr(piece, "to_list") else piece.to_pylist())
+        )
     return iter(column)
 
 

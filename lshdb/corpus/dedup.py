@@ -9,8 +9,8 @@ from typing import Unpack
 import numpy as np
 import xxhash
 
-from lshdb.corpus.history import History, stored_settings
-from lshdb.corpus.job import FileOptions, Job, Path, order_by_rank, several
+from lshdb.corpus.history import History, Witness, stored_settings
+from lshdb.corpus.job import FileOptions, Job, Path, optional, order_by_rank, several
 from lshdb.corpus.journal import Journal, folder_for
 from lshdb.corpus.priority import Keep
 from lshdb.corpus.removals import Removals
@@ -48,7 +48,7 @@ def dedup_files(
     shards = discover(several(inputs), job.format)
     for shard in shards if annotate else ():
         check_annotatable(shard, job.fields)
-    targets = _Targets(several(inputs), shards, out and os.fspath(out), several(report), db and os.fspath(db))
+    targets = _Targets(several(inputs), shards, optional(out), several(report), optional(db))
     journal = targets.journal(job, None if dry_run else (job.settings, job.fields, rule, annotate), force)
 
     with journal, spooled(shards) as readable:
@@ -56,7 +56,7 @@ def dedup_files(
         corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within, rule), journal)
         count = len(corpus.records)
         order = None if rule.rule == "first" else order_by_rank(corpus.records.column("ranks", np.float64))
-        history, witnesses, is_stored = None, {}, np.zeros(count, np.bool_)
+        history, witnesses, is_stored = None, dict[int, Witness](), np.zeros(count, np.bool_)
         if db:
             with job.stage("look up"):
                 history = History(os.fspath(db), corpus, shards, job)
@@ -64,7 +64,9 @@ def dedup_files(
         roles = np.where(is_stored, 0, ASKS + LISTED_IF_NEW).astype(np.uint8)
         roles[list(witnesses)] = 0
         removals = Removals(corpus, job.match(corpus.chunks, workspace, roles, order, True), witnesses, history)
-        for tally, removed in zip(corpus.summary.sources, np.diff(removals.positions.searchsorted(corpus.starts)), strict=True):
+        for tally, removed in zip(
+            corpus.summary.sources, np.diff(removals.positions.searchsorted(corpus.starts)), strict=True
+        ):
             tally.removed = int(removed)
         if dry_run:
             return corpus.summary
@@ -93,7 +95,10 @@ class _Targets:
         self._inputs, self._shards, self._out = inputs, shards, out
         self.outputs = [] if out is None else destinations(inputs, shards, out, force=True)
         self.reports, self._db = [places.absolute(report) for report in reports], db and os.path.abspath(db)
-        names = [*{places.resolved(url) for url in self.outputs}, *map(places.resolved, [*self.reports, *several(self._db)])]
+        names = [
+            *{places.resolved(url) for url in self.outputs},
+            *map(places.resolved, [*self.reports, *several(self._db)]),
+        ]
         if len(set(names) - {os.devnull}) < len(names) - names.count(os.devnull):
             raise InputError("the output, the reports and the index must each have a name of their own")
 
@@ -103,7 +108,7 @@ class _Targets:
         streams = any(shard.is_stream for shard in self._shards) or (out is not None and _is_stream(out))
         if job.runner.shared and streams:
             raise InputError("a cluster's workers cannot reach a pipe; name files that they can all open")
-        base = job.work_folder and os.fspath(job.work_folder)
+        base = job.work_folder
         if out and run and not streams and (base or job.runner.shared or not places.is_remote(out)):
             # A folder of outputs may be writable where its parent is not.
             beside = out if self.outputs == [out] and is_one_file(self._inputs) else out + "/"
@@ -152,7 +157,11 @@ def _write_shards(
     corpus: Corpus, removals: Removals, urls: list[str], annotate: bool, job: Job, journal: Journal
 ) -> None:
     outputs = list(_outputs(corpus, removals, urls, annotate))
-    done = {output.number for output in outputs if journal.resuming and journal.recall(f"wrote-{output.number}") == output.note()}
+    done = {
+        output.number
+        for output in outputs
+        if journal.resuming and journal.recall(f"wrote-{output.number}") == output.note()
+    }
     corpus.summary.resumed = len(done | corpus.recalled)
     outputs = [output for output in outputs if output.number not in done]
     runner = Threads(1) if _is_stream(urls[0]) else job.runner

@@ -158,7 +158,9 @@ def _comes_from(record: Stored, origin: Origin) -> bool:
 
 def _is_stored(session: Session, found: search.Found, query: int, origin: Origin) -> bool:
     equals = (session.record(number) for score, number in found.hits[query] if score == -1)
-    return any(_comes_from(session.record(number), origin) for equal in equals for number in search.members(session, equal))
+    return any(
+        _comes_from(session.record(number), origin) for equal in equals for number in search.members(session, equal)
+    )
 
 
 def _insert_under_free_ids(session: Session, drafts: Drafts) -> int:

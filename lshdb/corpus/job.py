@@ -49,11 +49,17 @@ class FileOptions(RunOptions, total=False):
 
 
 def several(names: Path | Sequence[Path] | None) -> tuple[str, ...]:
-    return (os.fspath(names),) if isinstance(names, str | os.PathLike) else tuple(map(os.fspath, names or ()))
+    return tuple(os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or ()))
+
+
+def optional(path: Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
 
 
 def _memory(given: int | str | None) -> int:
-    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmgt]?)i?b?", str(DEFAULT_MEMORY if given is None else given).lower())
+    parts = re.fullmatch(
+        r"(\d{1,15}(?:\.\d+)?) *([kmgt]?)i?b?", str(DEFAULT_MEMORY if given is None else given).lower()
+    )
     size = int(float(parts[1]) * 1024 ** " kmgt".index(parts[2] or " ")) if parts else 0
     if size < LEAST_MEMORY:
         raise SettingsError(f"memory must be a size of at least 1M, such as 500M or 4G, not {given!r}")
@@ -71,7 +77,7 @@ class Job:
         self.settings = stored or Settings.of(**self.given)
         self.within = several(options.get("within"))
         self.format, self.skip_bad = options.get("format"), options.get("skip_bad", False)
-        self.work_folder, self.shown = options.get("work_folder"), options.get("progress", False)
+        self.work_folder, self.shown = optional(options.get("work_folder")), options.get("progress", False)
         self.memory, self.threads = _memory(options.get("memory")), worker_count(options.get("workers"))
         client = options.get("client")
         self.runner: Runner = Threads(self.threads) if client is None else Cluster(client)
@@ -87,7 +93,7 @@ class Job:
     def temporary_journal(self) -> Journal:
         """For a run that cannot resume."""
         if self.work_folder is not None:
-            return Journal(folder_for(os.urandom(8).hex(), os.fspath(self.work_folder)))
+            return Journal(folder_for(os.urandom(8).hex(), self.work_folder))
         if self.runner.shared:
             raise SettingsError("on a cluster, this needs --work-folder: a place that every worker can reach")
         return Journal(None)

@@ -43,8 +43,13 @@ class Keep:
                 rest = number - int(float(number)) if isinstance(number, int) else 0
                 ranks[place] = (math.inf, 1) if math.isnan(number) else (sign * float(number), sign * rest)
             except (ValueError, OverflowError):
-                bad.append((place, f"{self.field} is {value!r:.60}; --keep needs a number like 1.5 or a date like 2020-12-31"))
+                bad.append(
+                    (place, f"{self.field} is {value!r:.60}; --keep needs a number like 1.5 or a date like 2020-12-31")
+                )
         return ranks, bad
+
+
+FIRST = Keep()
 
 
 def _number(value: Any) -> int | float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lshdb import values
-from lshdb.corpus.priority import Keep
+from lshdb.corpus.priority import FIRST, Keep
 from lshdb.corpus.workspace import Bundle, Workspace
 from lshdb.features.extract import RUN_BYTES, extract
 from lshdb.formats.model import Batch
@@ -60,7 +60,7 @@ class Signer:
     settings: Settings
     workspace: Workspace
     within: tuple[str, ...] = ()
-    keep: Keep = Keep()
+    keep: Keep = FIRST
 
     def __call__(self, batch: Batch) -> Chunk:
         contents, ids, rows, bad, arrays = batch.contents, batch.ids, batch.rows, batch.bad, {}

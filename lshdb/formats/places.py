@@ -105,6 +105,14 @@ def look_up(url: str) -> Entry | None:
     return Entry("file", status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}")
 
 
+def opened(url: str, mode: str) -> Any:
+    """A binary file that reads no more than it is asked for."""
+    if is_remote(url):
+        system, path = file_system(url)
+        return system.open(path, mode, cache_type="none")
+    return open(url, mode)
+
+
 def is_pattern(name: str) -> bool:
     return glob.has_magic(name) and not is_web(name)
 

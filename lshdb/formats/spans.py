@@ -79,7 +79,7 @@ def not_utf8(data: Array, bounds: Array) -> list[int]:
     return lines
 
 
-def _copy(target: Array, offsets: Array, source: Array, starts: Array, ends: Array) -> None:
+def copy_spans(target: Array, offsets: Array, source: Array, starts: Array, ends: Array) -> None:
     source = source.view()
     source.flags.writeable = False  # One type for each argument, so one compile.
     _copy_spans(target, np.ascontiguousarray(offsets), source, np.ascontiguousarray(starts), np.ascontiguousarray(ends))
@@ -88,7 +88,7 @@ def _copy(target: Array, offsets: Array, source: Array, starts: Array, ends: Arr
 def compact(data: Array, starts: Array, ends: Array) -> Array:
     """Move ascending spans to the front, in place."""
     lengths = ends - starts
-    _copy(data, np.cumsum(lengths) - lengths, data, starts, ends)
+    copy_spans(data, np.cumsum(lengths) - lengths, data, starts, ends)
     return data[: lengths.sum()]
 
 
@@ -99,6 +99,6 @@ def join_columns(columns: Sequence[Contents], separator: int = NEWLINE) -> Conte
     starts = ends - lengths
     data = np.empty(int(lengths.sum()) + PADDING, np.uint8)
     for place, column in enumerate(columns):
-        _copy(data, starts[:, place], column.data, column.starts, column.ends)
+        copy_spans(data, starts[:, place], column.data, column.starts, column.ends)
     data[ends - 1] = separator
     return Contents(data, starts[:, 0].copy(), ends[:, -1] - 1)

@@ -1,0 +1,1 @@
+"""lshdb inside other programs."""
