@@ -124,6 +124,7 @@ def grow(path: Path, size: int) -> Figures:
 
 
 def single_adds(path: Path, count: int) -> Figures:
+    _load_kernels()
     with lshdb.open(path) as db:
         records = enumerate(islice(short_texts(len(db)), count), len(db))
         return latencies(lambda record: db.add(*record), records, budget=60)

@@ -89,7 +89,7 @@ def _table(names: Sequence[str], rows: list[list[Any]]) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return (
-            f"{value:,.0f}" if value >= 100 else f"{value:.5g}" if value > 98 else f"{value:.3g}"
+            f"{value:,.0f}" if value >= 100 else f"{value:.5g}" if value > 99.9 else f"{value:.3g}"
         )  # 99.98% is not 100
     return "" if value is None else f"{value:,}" if isinstance(value, int) else value
 
