@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
@@ -11,6 +11,7 @@ import numpy as np
 from lshdb import values
 from lshdb.errors import InputError, MissingRecordError
 from lshdb.features.contents import Content, Contents, decode, encode
+from lshdb.maintenance.methods import Maintained
 from lshdb.matching.profiles import profile
 from lshdb.parallel import ordered_map, worker_count
 from lshdb.settings import Options, Settings, share, whole_number
@@ -19,7 +20,7 @@ from lshdb.store.drafts import Drafts, make_label, scope_hashes
 from lshdb.store.lookup import UNLIMITED
 from lshdb.store.offers import Match, Verdict
 from lshdb.store.session import Session, Store
-from lshdb.values import Id, Scope, checked_id
+from lshdb.values import Id, Scope, checked_id, checked_scope
 
 Result = TypeVar("Result")
 Entry = tuple[Id, Content] | tuple[Id, Content, Any] | tuple[Id, Content, Any, Scope]
@@ -43,11 +44,7 @@ class Matches(list[Match]):
     truncated = False
 
 
-def _checked_scope(scope: Any) -> Scope:
-    return None if scope is None else checked_id(scope, "a scope")
-
-
-class Index:
+class Index(Maintained):
     """A handle on an index. Threads may share it, and it may be pickled or inherited by other processes."""
 
     def __init__(
@@ -60,10 +57,10 @@ class Index:
         **settings: Unpack[Options],
     ) -> None:
         self._workers = None if workers is None else worker_count(workers)
-        self.store = Store(path, settings, readonly, frozen)  # For lshdb's own modules; not for programs.
+        self.store = Store(path, settings, readonly, frozen)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self.store.readonly, self.store.frozen, self._workers)
+        return open_existing, (self.path, self.store.readonly, self.store.frozen, self._workers)
 
     def __repr__(self) -> str:
         return f"<lshdb.Index at {self.path!r}>"
@@ -81,10 +78,6 @@ class Index:
     @property
     def path(self) -> str:
         return self.store.folder
-
-    @property
-    def workers(self) -> int:
-        return worker_count(self._workers)
 
     @property
     def settings(self) -> Settings:
@@ -137,7 +130,7 @@ class Index:
         `budget` is the most candidates to look at; what it misses is outside the recall.
         """
         contents = Contents.join([encode(content, self.store.file.settings.kind)])
-        return self.query_batch(contents, scope_hashes([_checked_scope(scope)]), threshold, limit, exact, budget)[0]
+        return self.query_batch(contents, scope_hashes([checked_scope(scope)]), threshold, limit, exact, budget)[0]
 
     def query_many(
         self,
@@ -152,7 +145,7 @@ class Index:
         """The answer of `query` for each content, in order, on all cores."""
         if isinstance(contents, str | bytes):
             raise InputError("query_many takes many contents; for one, use query")
-        kind, scope_hash = self.store.file.settings.kind, values.scope_hash(_checked_scope(scope))
+        kind, scope_hash = self.store.file.settings.kind, values.scope_hash(checked_scope(scope))
 
         def answer(encoded: list[bytes]) -> list[Matches]:
             scopes = np.full(len(encoded), scope_hash, np.uint64)
@@ -161,6 +154,24 @@ class Index:
         batches = _batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
         workers = 1 if self.store.open_writer() else self.workers
         return [matches for answers in ordered_map(answer, batches, workers) for matches in answers]
+
+    def query_id(
+        self,
+        id: Id,
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        exact: bool = False,
+        budget: int | None = None,
+    ) -> Matches:
+        """The other records that match a stored one, within its scope. Raises a `KeyError` if there is none."""
+        with self.store.reading() as session:
+            record = self._find(session, id)
+        contents, scopes = Contents.join([record.content]), scope_hashes([record.scope])
+        room = None if limit is None else whole_number("limit", limit, 0, 2**62) + 1
+        [matches] = self.query_batch(contents, scopes, threshold, room, exact, budget)
+        matches[:] = [match for match in matches if match.id != record.id][:limit]
+        return matches
 
     def get(self, id: Id) -> Record:
         """The record with this id. Raises a `KeyError` if there is none."""
@@ -229,7 +240,7 @@ class Index:
         return record
 
     def _encoded(self, id: Id, content: Content, meta: Any, scope: Scope) -> tuple[Id, bytes, bytes, Scope]:
-        id, scope = checked_id(id), _checked_scope(scope)
+        id, scope = checked_id(id), checked_scope(scope)
         try:
             return id, encode(content, self.store.file.settings.kind), make_label(id, meta, scope), scope
         except InputError as error:
@@ -270,9 +281,10 @@ def _batched(items: Iterator[Result], size_of: Callable[[Result], int], most: in
         yield batch
 
 
-def _reopen(path: str, readonly: bool, frozen: bool, workers: int | None) -> Index:
-    Store(path, {}, readonly=True, frozen=frozen).close()  # A handle must not create an index that has vanished.
-    return Index(path, readonly=readonly, frozen=frozen, workers=workers)
+def open_existing(path: str, readonly: bool, frozen: bool, workers: int | None) -> Index:
+    """For commands and unpickled handles, which must not create an index."""
+    with closing(Store(path, {}, readonly=True, frozen=frozen)):
+        return Index(path, readonly=readonly, frozen=frozen, workers=workers)
 
 
 def open(

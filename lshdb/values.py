@@ -81,6 +81,10 @@ def checked_id(value: Any, name: str = "an id") -> Id:
     return str.__str__(value) if isinstance(value, str) else int(value)
 
 
+def checked_scope(scope: Any) -> Scope:
+    return None if scope is None else checked_id(scope, "a scope")
+
+
 def id_hash(value: Id) -> int:
     """A 64-bit hash of an id or a scope, in which `1` and `"1"` differ."""
     if isinstance(value, str):

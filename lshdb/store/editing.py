@@ -31,11 +31,17 @@ def id_hashes(ids: Sequence[Id]) -> Array:
 def find(session: Session, ids: Sequence[Id]) -> dict[Id, Stored]:
     """The stored records that have these ids, with their contents copied."""
     numbers, found = lookup.by_id(session, id_hashes(ids)).numbers.tolist(), {}
-    wanted = set(ids) if numbers else ()
+    if not numbers:
+        return {}
+    wanted, gone = set(ids), set[int]()
     for number in numbers:
         value = session.txn.get(record_key(RECORD, number))
-        if value is not None and (record := layout.unpack_record(number, value)).id in wanted:
+        if value is None:
+            gone ^= {number}
+        elif (record := layout.unpack_record(number, value)).id in wanted:
             found[record.id] = record._replace(content=bytes(record.content))
+    if gone:  # An entry that no other cancels.
+        raise layout.damaged(f"record number {min(gone)} is missing")
     return found
 
 

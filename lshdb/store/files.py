@@ -5,13 +5,11 @@ commit marks file N as superseded. So the lowest file that is not so marked is t
 """
 
 import errno
-import fcntl
 import os
-import re
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import lmdb
@@ -20,13 +18,24 @@ import numpy as np
 from lshdb.errors import Error, StorageError
 from lshdb.settings import Options, Settings
 from lshdb.store import layout
+from lshdb.store.folders import (
+    OUR_NAMES,
+    create_like,
+    file_path,
+    folder_lock,
+    generation_of,
+    generations,
+    holds_index,
+    remove_file,
+    sync_folder,
+)
 from lshdb.store.layout import Head
 
 MAX_INDEX_BYTES = 1 << 40  # Address space only. A map that never grows never moves, so kernels can keep addresses.
 MAX_READERS = 1024
 _ADDRESS_SLOTS = 1 << 19
 _FORK_PATIENCE = 10.0
-_OUR_NAMES = re.compile(r"data-(\d+)\.mdb(-lock|\.new)?")
+_VERIFY_TRIES = 3
 _WRITE_FAILURES = (errno.ENOSPC, errno.EIO, errno.EFBIG, errno.EDQUOT)
 _DAMAGE = (
     *(lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.InvalidError, lmdb.VersionMismatchError),
@@ -107,7 +116,7 @@ class File:
 
     def _inspect(self, locked: bool) -> Settings:
         # Reading past the end of a mapped file kills the process. A sound file can be short too, by free pages.
-        if (self.env.info()["last_pgno"] + 1) * self.page_size > os.path.getsize(self.path) and self._cut_short():
+        if self.size() > os.path.getsize(self.path) and self.page_faults():
             raise layout.damaged(f"{self.path} is cut short")
         if locked:
             self.env.reader_check()
@@ -119,14 +128,24 @@ class File:
             self.latest = txn.id(), Head.unpack(txn.get(layout.HEAD))
         return settings
 
-    def _cut_short(self) -> bool:
+    def size(self) -> int:
+        """The bytes of all pages, used or free."""
+        return (self.env.info()["last_pgno"] + 1) * self.page_size
+
+    def page_faults(self) -> list[str]:
+        """What is wrong with LMDB's own structure, found without trusting it."""
         from lmdb import verify
 
         with self.env.begin():  # While it is open, no writer reuses the pages that are being read.
-            try:
-                return bool(verify.verify(self.path, subdir=False))
-            except verify.VerifyError:
-                return True
+            for _ in range(_VERIFY_TRIES):
+                size = os.path.getsize(self.path)
+                try:
+                    faults = verify.verify(self.path, subdir=False)
+                except verify.VerifyError as error:
+                    faults = [str(error)]
+                if not faults or size == os.path.getsize(self.path):  # It may have met pages past the old end.
+                    break
+        return faults
 
     def close(self) -> None:
         if self.env is not None:
@@ -166,49 +185,12 @@ def rest(transaction: Transaction) -> None:
         _quiet.notify_all()
 
 
-def file_path(folder: str, generation: int) -> str:
-    return os.path.join(folder, f"data-{generation}.mdb")
-
-
-def generation_of(path: str) -> int:
-    return int(os.path.basename(path).removeprefix("data-").partition(".")[0])
-
-
-@contextmanager
-def folder_lock(folder: str, exclusive: bool) -> Iterator[int]:
-    """Keeps files from appearing and vanishing. It is held for moments only."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
-        yield descriptor
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may share the descriptor.
-        os.close(descriptor)
-
-
-def sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _generations(folder: str) -> list[int]:
-    return sorted(int(name[1]) for name in map(_OUR_NAMES.fullmatch, os.listdir(folder)) if name and not name[2])
-
-
-def remove_file(path: str) -> None:
-    for name in (path, path + "-lock"):
-        with suppress(FileNotFoundError):
-            os.unlink(name)
-
-
 @contextmanager
 def building(path: str, settings: Settings, like: str | None = None) -> Iterator[File]:
     """A new, private file that appears at `path` when it is complete. It takes its access rights from `like`."""
     temporary = path + ".new"
     remove_file(temporary)
+    remove_file(path)  # What a killed rebuild left.
     try:
         create_like(temporary, like)
         file = File(temporary, writable=True, lock=False, new_settings=settings)
@@ -217,7 +199,6 @@ def building(path: str, settings: Settings, like: str | None = None) -> Iterator
             yield file
         finally:
             file.release()
-        remove_file(path)
         create_like(path + "-lock", like)
         os.rename(temporary, path)
     finally:
@@ -225,27 +206,17 @@ def building(path: str, settings: Settings, like: str | None = None) -> Iterator
     sync_folder(os.path.dirname(path))
 
 
-def create_like(path: str, like: str | None) -> None:
-    """Create an empty file with the owner and the access rights of another."""
-    os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666 if like is None else 0o600))
-    if like is not None:
-        model = os.stat(like)
-        with suppress(PermissionError):
-            os.chown(path, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
-        os.chmod(path, stat.S_IMODE(model.st_mode) | stat.S_IWUSR)
-
-
 def create(folder: str, options: Options) -> None:
     """Make an index, unless there is one."""
-    if os.path.isdir(folder) and _generations(folder):
+    if holds_index(folder):
         return
     settings = Settings.of(**options)
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise StorageError(f"{folder} is a file, not an lshdb index; give another path")
     os.makedirs(folder, exist_ok=True)
     with _lock, folder_lock(folder, exclusive=True):
-        if not _generations(folder):
-            if any(not _OUR_NAMES.fullmatch(name) and name != "lost+found" for name in os.listdir(folder)):
+        if not generations(folder):
+            if any(not OUR_NAMES.fullmatch(name) and name != "lost+found" for name in os.listdir(folder)):
                 raise StorageError(f"{folder} holds other files and no lshdb index; give a new or empty folder")
             with building(file_path(folder, 1), settings):
                 pass
@@ -278,11 +249,13 @@ def current(folder: str, frozen: bool) -> File:
     if not os.path.isdir(folder):
         raise StorageError(f"there is no index at {folder}")
     with _lock, folder_lock(folder, exclusive=False):
-        for generation in _generations(folder):
+        generation = min(generations(folder), default=0)
+        while os.path.exists(file_path(folder, generation)):  # A rebuild may add the next one meanwhile.
             file = _open(file_path(folder, generation), frozen)
             if not file.latest[1].superseded:
                 return file
             file.release()
+            generation += 1
     raise StorageError(f"{folder} is not an lshdb index: it has no current data-N.mdb file")
 
 
@@ -297,8 +270,8 @@ def replace_held(held: list[File], stale: File, folder: str, frozen: bool) -> No
 def remove_others(path: str) -> None:
     """Delete the files that came before this one."""
     folder = os.path.dirname(path)
-    with folder_lock(folder, exclusive=True):
-        for generation in _generations(folder):
+    with _lock, folder_lock(folder, exclusive=True):
+        for generation in generations(folder):
             if generation < generation_of(path):
                 remove_file(file_path(folder, generation))
 

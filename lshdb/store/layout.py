@@ -29,6 +29,7 @@ MAX_NUMBER = 2**32 - 1
 _RECORD_HEADER = struct.Struct("<dII")
 _HEAD_FIELDS = struct.Struct("<8Q")
 _LABEL_START = CHECKSUM + _RECORD_HEADER.size
+_DAMAGED, _REMEDY = "the index is damaged: ", "; run `lshdb check`, and restore a backup"
 _TIME = struct.Struct("<d")
 record_key = struct.Struct(">cI").pack
 node_key = struct.Struct(">cQ").pack
@@ -41,7 +42,12 @@ def number_in(key: bytes | memoryview) -> int:
 
 
 def damaged(what: str) -> DamagedIndexError:
-    return DamagedIndexError(f"the index is damaged: {what}; run `lshdb check`, and restore a backup")
+    return DamagedIndexError(_DAMAGED + what + _REMEDY)
+
+
+def damage_in(error: DamagedIndexError) -> str:
+    """The `what` of `damaged`."""
+    return str(error).removeprefix(_DAMAGED).removesuffix(_REMEDY)
 
 
 def sealed(body: bytes) -> bytes:

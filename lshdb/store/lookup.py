@@ -141,7 +141,7 @@ def _find(
     offsets: Array,
     cut_short: Array,
 ) -> int:
-    """Find the records under each query's keys, once each. With sets, keep only those that may match.
+    """Find the records under each query's keys. With sets, keep only those that may match, once each.
 
     Without keys, look up the set itself. Returns the first query for which there was no room.
     """
@@ -163,7 +163,7 @@ def _find(
             hashed = mix(np.uint64(found[index]))
             slot = find_slot(table, mask, hashed)
             found[distinct] = found[index]
-            distinct += table[slot] == ZERO
+            distinct += (table[slot] == ZERO) | (words.size == 0)
             table[slot] = hashed
         if distinct > budget:
             cut_short[query], distinct = True, budget
@@ -208,7 +208,7 @@ def by_set(session: Session, sets: Sets) -> Candidates:
 
 
 def by_id(session: Session, id_hashes: Array) -> Candidates:
-    """Records that may have these ids. Some are strangers, and some are gone."""
+    """Records that may have these ids. Some are strangers, and one that is listed twice is gone."""
     return _look_up(session, id_hashes.reshape(-1, 1), session.settings.bands, _NO_SETS, 0.0, UNLIMITED)
 
 

@@ -79,7 +79,7 @@ def _stretches(drafts: Drafts, session: Session) -> Iterator[tuple[int, Drafts]]
     yield start, drafts.part(start, len(drafts.ids), session.settings)
 
 
-def _is_unchanged(session: Session, drafts: Drafts, row: int, earlier: Stored) -> bool:
+def is_unchanged(session: Session, drafts: Drafts, row: int, earlier: Stored) -> bool:
     content, kind = drafts.contents[row], session.settings.kind
     same = content == earlier.content or (kind != "text" and decode(content, kind) == decode(earlier.content, kind))
     return same and values.scope_hash(earlier.scope) == drafts.scopes[row]
@@ -116,7 +116,7 @@ def add_without_replacing(session: Session, drafts: Drafts) -> tuple[int, IdTake
             for row, id in enumerate(stretch.ids):
                 if id not in stored:
                     rows.append(row)
-                elif _is_unchanged(session, stretch, row, stored[id]):
+                elif is_unchanged(session, stretch, row, stored[id]):
                     _refresh(session, stretch, row, stored[id])
                     unchanged += 1
                 else:
@@ -156,7 +156,7 @@ def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
     retired, unchanged = {}, {}
     for row in [row for row, id in enumerate(drafts.ids) if id in stored and verdicts[row] is _NEW]:
         earlier = stored[drafts.ids[row]]
-        if _is_unchanged(session, drafts, row, earlier):
+        if is_unchanged(session, drafts, row, earlier):
             verdicts[row], unchanged[earlier.number] = _UNCHANGED, row
         else:
             verdicts[row], retired[earlier.number] = _UPDATED, row

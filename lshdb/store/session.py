@@ -130,10 +130,12 @@ class Session:
 
     def page(self, after: int) -> list[Stored]:
         """Some megabytes of the records after a number, oldest first, with their contents copied."""
-        records, size = [], 0
+        records, size = list[Stored](), 0
         if after < layout.MAX_NUMBER:
             for key in islice(self.keys(RECORD, record_key(RECORD, after + 1)), _PAGE_RECORDS):
                 record = self.record(layout.number_in(key))
+                if record.number <= (records[-1].number if records else after):
+                    raise layout.damaged("its records are out of order")
                 records.append(record._replace(content=bytes(record.content), written=self.last_seen(record)))
                 size += len(record.content)
                 if size > _PAGE_BYTES:
@@ -142,9 +144,9 @@ class Session:
 
     def pages(self) -> Iterator[list[Stored]]:
         """Every record that is there now, with its last-seen time as `written`."""
-        after, end = 0, self.head.next_number
+        after, end, count = 0, self.head.next_number, 0
         while records := [record for record in self.page(after) if record.number < end]:
-            after = records[-1].number
+            after, count = records[-1].number, count + len(records)
             if self.writes:
                 yield records
             else:
@@ -153,6 +155,8 @@ class Session:
                 self.file.enter(self)
             if self.txn is None:
                 raise StorageError("an iteration cannot outlive its transaction, or be carried across a fork")
+        if count != self.head.records and not self.changed:
+            raise layout.damaged(f"{count:,} of its {self.head.records:,} records can be found")
 
 
 class Store:

@@ -71,9 +71,9 @@ def read_block(session: Session, block: int) -> Words:
     return layout.empty_block() if value is None else layout.as_words(layout.unsealed(value, "a block of signatures"))
 
 
-def has_summary(block: Words, number: int) -> bool:
-    start, end = block.view(np.uint32)[number % BLOCK_RECORDS :][:2]
-    return start != end
+def count_in(block: Words) -> int:
+    """How many of a block's records have a summary."""
+    return int(np.count_nonzero(np.diff(block.view(np.uint32)[: BLOCK_RECORDS + 1])))
 
 
 def _store(session: Session, block: int, words: Words) -> None:

@@ -1,0 +1,1 @@
+"""Whole files of records, into an index and out of it."""
