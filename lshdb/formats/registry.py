@@ -43,6 +43,9 @@ FORMATS = {
     "csv": Format("delimited", (".csv",), columns=True),
     "tsv": Format("delimited", (".tsv", ".tab"), columns=True),
     "text": Format("text", (".txt", ".text"), joinable=True),
+    "html": Format("html", (".html", ".htm", ".xhtml"), per_file=True),
+    "warc": Format("warc", (".warc",), joinable=True),
+    "wet": Format("warc", (".wet",), joinable=True),
     "files": Format("files", (), per_file=True),
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
