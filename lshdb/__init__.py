@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from lshdb.corpus.dedup import dedup_files
     from lshdb.corpus.pairs import Pairs, pairs_files
     from lshdb.corpus.survey import survey
+    from lshdb.formats.html import html_text
     from lshdb.index import Index, Matches, Record, open
+    from lshdb.integrations.asyncio import AsyncIndex, open_async
     from lshdb.matching.exact import similarity
     from lshdb.store.offers import Match, Verdict
 
@@ -36,6 +38,9 @@ _HOMES = {
     "Matches": "lshdb.index",
     "Record": "lshdb.index",
     "open": "lshdb.index",
+    "AsyncIndex": "lshdb.integrations.asyncio",
+    "open_async": "lshdb.integrations.asyncio",
+    "html_text": "lshdb.formats.html",
     "Match": "lshdb.store.offers",
     "Verdict": "lshdb.store.offers",
     "overlap": "lshdb.compare",
@@ -45,6 +50,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "AsyncIndex",
     "DamagedIndexError",
     "Deduped",
     "Error",
@@ -62,7 +68,9 @@ __all__ = [
     "Verdict",
     "dedup",
     "dedup_files",
+    "html_text",
     "open",
+    "open_async",
     "overlap",
     "pairs",
     "pairs_files",

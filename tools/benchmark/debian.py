@@ -48,7 +48,7 @@ def records(corpus: str) -> Iterator[tuple[str, str]]:
 def _texts(package: str) -> Iterator[tuple[str, str]]:
     plain_text = import_extra("resiliparse.extract.html2text", "html").extract_plain_text
     dictionary = {}
-    for name, data in _files(package):
+    for name, data in files(package):
         if name.endswith(".html"):
             is_redirect = len(data) < 2000 and b'http-equiv="refresh"' in data.lower()
             if not is_redirect:
@@ -71,7 +71,7 @@ def _entries(index: bytes, body: bytes) -> Iterator[tuple[str, str]]:
         yield str(offset), body[offset : offset + length].decode(errors="replace")
 
 
-def _files(package: str) -> Iterator[tuple[str, bytes]]:
+def files(package: str) -> Iterator[tuple[str, bytes]]:
     CACHE.mkdir(parents=True, exist_ok=True)
     if not list(CACHE.glob(f"{package}_*.deb")):
         subprocess.run(["apt-get", "download", "-qq", package], cwd=CACHE, check=True)

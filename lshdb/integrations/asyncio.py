@@ -1,0 +1,203 @@
+"""The index's calls for asyncio. All work is done on the handle's own threads."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, Unpack
+
+import lshdb
+from lshdb.errors import StorageError
+from lshdb.settings import Options
+
+if TYPE_CHECKING:  # These load numba, which must not happen on the event loop.
+    from lshdb.features.contents import Content
+    from lshdb.index import Entry, Index, Matches, Record
+    from lshdb.store.offers import Verdict
+    from lshdb.values import Id, Scope
+
+Result = TypeVar("Result")
+
+_READERS = 4
+_WRITES_IN_A_COMMIT = 1000  # Other processes wait for a commit to end.
+
+
+@dataclass
+class Usage:
+    """What a handle has done so far."""
+
+    commits: int = 0  # of single writes
+    write_seconds: float = 0  # on the clock, with the waits for the disk and for other writers
+    extraction_seconds: float = 0  # of processor time
+
+
+class _Write(NamedTuple):
+    action: str
+    record: tuple[Any, ...]
+    outcome: Future[Any]
+
+
+class AsyncIndex:
+    """Made by `open_async`. A write that has returned is durable, and writes that wait together share a commit.
+
+    A cancelled write is either made whole or not at all.
+    """
+
+    def __init__(self, opener: Callable[[], Index]) -> None:
+        self.usage = Usage()
+        self._waiting: deque[_Write] = deque()
+        self._writer = ThreadPoolExecutor(1, "lshdb-write")
+        self._readers = ThreadPoolExecutor(_READERS, "lshdb-read")
+        self._extractor = ThreadPoolExecutor(1, "lshdb-html")  # The parser holds the GIL, so more would not help.
+        self._opened = self._writer.submit(opener)
+        self._closed: Future[None] | None = None
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        await asyncio.shield(asyncio.wrap_future(self._opened))
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Finish the calls that have begun, even if this one is cancelled."""
+        if self._closed is None:
+            self._closed = self._writer.submit(self._close)
+            self._writer.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(self._closed))
+
+    async def html_text(self, page: str | bytes, content_type: str | None = None) -> str:
+        """`lshdb.html_text`, off the loop."""
+
+        def extract(_: Index) -> str:
+            html_text, began = lshdb.html_text, time.thread_time()
+            try:
+                return html_text(page, content_type)
+            finally:
+                self.usage.extraction_seconds += time.thread_time() - began
+
+        return await self._run(self._extractor, extract)
+
+    async def add(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> None:
+        await self._write("add", (id, content, meta, scope))
+
+    async def add_if_new(self, id: Id, content: Content, meta: Any = None, *, scope: Scope = None) -> Verdict:
+        return await self._write("add_if_new", (id, content, meta, scope))
+
+    async def remove(self, id: Id) -> None:
+        await self._write("remove", (id,))
+
+    async def add_many(self, records: Iterable[Entry], *, scope: Scope = None) -> None:
+        await self._run(self._writer, lambda index: index.add_many(records, scope=scope))
+
+    async def add_many_if_new(self, records: Iterable[Entry], *, scope: Scope = None) -> list[Verdict]:
+        return await self._run(self._writer, lambda index: index.add_many_if_new(records, scope=scope))
+
+    async def query(self, content: Content, *arguments: Any, **options: Any) -> Matches:
+        """Takes what `Index.query` takes."""
+        return await self.run(lambda index: index.query(content, *arguments, **options))
+
+    async def query_many(self, contents: Iterable[Content], *arguments: Any, **options: Any) -> list[Matches]:
+        """Takes what `Index.query_many` takes."""
+        return await self.run(lambda index: index.query_many(contents, *arguments, **options))
+
+    async def get(self, id: Id) -> Record:
+        return await self.run(lambda index: index.get(id))
+
+    async def contains(self, id: Id) -> bool:
+        return await self.run(lambda index: id in index)
+
+    async def count(self) -> int:
+        return await self.run(len)
+
+    async def run(self, function: Callable[[Index], Result]) -> Result:
+        """Call a function with the plain `Index`, off the loop: `await db.run(list)` gives the ids."""
+        return await self._run(self._readers, function)
+
+    def _check_open(self) -> None:
+        if self._closed is not None:
+            raise StorageError("this handle is closed")
+
+    async def _run(self, threads: ThreadPoolExecutor, function: Callable[[Index], Result]) -> Result:
+        self._check_open()
+        return await asyncio.wrap_future(threads.submit(lambda: function(self._opened.result())))
+
+    async def _write(self, action: str, record: tuple[Any, ...]) -> Any:
+        self._check_open()
+        outcome: Future[Any] = Future()
+        self._waiting.append(_Write(action, record, outcome))
+        self._writer.submit(self._write_waiting)
+        return await asyncio.wrap_future(outcome)
+
+    def _write_waiting(self) -> None:
+        began, writes = time.perf_counter(), []
+        for _ in range(min(len(self._waiting), _WRITES_IN_A_COMMIT)):
+            write = self._waiting.popleft()
+            if write.outcome.set_running_or_notify_cancel():
+                try:  # A write may be tried again, and an iterator gives its items only once.
+                    record = tuple(list(part) if isinstance(part, Iterator) else part for part in write.record)
+                    writes.append(write._replace(record=record))
+                except Exception as error:
+                    write.outcome.set_exception(error)
+        if writes:
+            self._commit(writes)
+            self.usage.write_seconds += time.perf_counter() - began
+
+    def _commit(self, writes: list[_Write]) -> None:
+        """If the writes fail together, try each half, until only those at fault are left."""
+        try:
+            with self._opened.result().transaction() as index:
+                results = [
+                    result
+                    for action, run in groupby(writes, lambda write: write.action)
+                    for result in _apply(index, action, [write.record for write in run])
+                ]
+        except Exception as error:
+            if len(writes) == 1:
+                writes[0].outcome.set_exception(error)
+                return
+        else:
+            self.usage.commits += 1
+            for write, result in zip(writes, results, strict=True):
+                write.outcome.set_result(result)
+            return
+        self._commit(writes[: len(writes) // 2])
+        self._commit(writes[len(writes) // 2 :])
+
+    def _close(self) -> None:
+        self._readers.shutdown()
+        self._extractor.shutdown()
+        if self._opened.exception() is None:
+            self._opened.result().close()
+
+
+def _apply(index: Index, action: str, records: list[Any]) -> list[Any]:
+    if action == "add_if_new":
+        return index.add_many_if_new(records)
+    if action == "add":
+        index.add_many(records)
+    else:
+        for (id,) in records:
+            index.remove(id)
+    return [None] * len(records)
+
+
+def open_async(
+    path: str | os.PathLike[str],
+    *,
+    readonly: bool = False,
+    frozen: bool = False,
+    workers: int | None = None,
+    **settings: Unpack[Options],
+) -> AsyncIndex:
+    """`lshdb.open` for asyncio: use it with `async with`, or await it and later await `close`."""
+    return AsyncIndex(lambda: lshdb.open(path, readonly=readonly, frozen=frozen, workers=workers, **settings))

@@ -1,0 +1,79 @@
+"""One crawler process: `python -m crawl_trial.spider START_URL JOURNAL SETTINGS_JSON`.
+
+It notes in the journal, a JSON line at a time, each item that was delivered or dropped, and at the end its stats.
+"""
+
+import asyncio
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from scrapy import Spider, signals
+from scrapy.crawler import CrawlerProcess
+from scrapy.http import Response
+
+from crawl_trial.website import name_of
+
+SETTINGS = {
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "HTTPPROXY_ENABLED": False,
+    "REDIRECT_ENABLED": False,
+    "METAREFRESH_ENABLED": False,
+    "ROBOTSTXT_OBEY": False,
+    "DOWNLOAD_DELAY": 0,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 16,
+    "LOG_LEVEL": "WARNING",
+}
+
+
+def note(**event: Any) -> None:
+    with open(sys.argv[2], "a") as journal:
+        journal.write(json.dumps(event, default=str) + "\n")
+
+
+class Delivery:
+    async def process_item(self, item: dict[str, Any]) -> dict[str, Any]:
+        note(event="delivered", url=item["url"])
+        return item
+
+
+class Stall:
+    """Holds the pages that only a session reaches, so that a kill surely finds some stored but not delivered."""
+
+    async def process_item(self, item: dict[str, Any]) -> dict[str, Any]:
+        if name_of(item["url"]).startswith("member"):
+            note(event="held", url=item["url"])
+            await asyncio.Event().wait()
+        return item
+
+
+class SiteSpider(Spider):
+    name = "trial"
+
+    def parse(self, response: Response) -> Iterator[Any]:
+        if name_of(response.url).endswith(".html"):
+            yield {"url": response.url, "title": response.css("title::text").get()}
+        own = urlsplit(self.start_urls[0])[:2]
+        for link in response.css("a::attr(href)").getall():
+            if urlsplit(response.urljoin(link))[:2] == own:  # The pages link to other hosts too.
+                yield response.follow(link.partition("#")[0])
+
+
+def dropped(response: Response, exception: Any) -> None:
+    note(event="dropped", url=response.url, witness=exception.match.id, similarity=exception.match.similarity)
+
+
+def main() -> None:
+    process = CrawlerProcess(SETTINGS | json.loads(sys.argv[3]))
+    crawler = process.create_crawler(SiteSpider)
+    crawler.signals.connect(dropped, signals.item_dropped)
+    process.crawl(crawler, start_urls=[sys.argv[1]])
+    process.start()
+    note(event="stats", **crawler.stats.get_stats())
+
+
+if __name__ == "__main__":
+    main()
