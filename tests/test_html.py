@@ -53,6 +53,8 @@ def test_pages_match_by_their_own_text_not_their_template(template):
 
 def test_lists_of_links_under_one_stock_paragraph_differ():
     assert similarity(f"<p>{STOCK}</p>{links(1)}", f"<p>{STOCK}</p>{links(2)}") < 0.6
+    first, second = (f"<p>{STOCK[:100]}</p>{links(seed, 5)}" for seed in (1, 2))
+    assert similarity(first, second) < 0.6 < similarity(first, first)
 
 
 @pytest.mark.parametrize(

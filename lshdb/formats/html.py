@@ -125,10 +125,10 @@ def _with_sample(main: str, whole: str) -> str:
 
     One page cannot tell whether it is an article beside an unmarked menu, or a list of links under a stock
     paragraph. With equal shares of both, two pages match only if both agree. Lines are picked by their hash, so
-    similar pages pick the same ones. A few words would make too small a sample.
+    similar pages pick the same ones.
     """
-    if len(main.encode()) < _THIN_BYTES:
-        return ""
+    if len(main.encode()) < _THIN_BYTES:  # Too small a sample. All of the rest will do, unless it swamps the text.
+        return whole if len(whole) <= 4 * len(main) else ""
     kept = set(map(str.strip, main.splitlines()))
     others = set(map(str.strip, whole.splitlines())) - kept
     sample = "\n".join(sorted(others, key=lambda line: (zlib.crc32(line.encode()), line)))
