@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.settings import BaseSettings
 
+    from lshdb.index import Index, Record
     from lshdb.store.offers import Match
 
 _PRIORITY = 100  # Near the engine, so it sees what the other middlewares let through.
@@ -186,8 +188,7 @@ class Middleware:
             status, match = await self._db.add_if_new(id, text, meta, scope=scope)
             if match is None or not await self._is_from_killed_crawl(match):
                 break
-            with suppress(MissingRecordError):
-                await self._db.remove(match.id)
+            if await self._db.run(partial(_retire, match)):
                 self._count("replaced_after_kill")
         if match and _noted(match, "url") == response.url:
             status, match = "unchanged", None
@@ -246,6 +247,15 @@ class Middleware:
         stats.set_value("lshdb/index_seconds", round(usage.write_seconds, 4))
 
 
-def _noted(match: Match, name: str) -> Any:
+def _retire(match: Match, index: Index) -> bool:
+    """Remove a killed crawl's record, unless a live crawl has stored that page again since it matched."""
+    with index.transaction():
+        is_stale = match.id in index and _noted(index.get(match.id), "crawl") == _noted(match, "crawl")
+        if is_stale:
+            index.remove(match.id)
+    return is_stale
+
+
+def _noted(record: Match | Record, name: str) -> Any:
     """Records that other programs added may have any metadata."""
-    return match.meta.get(name) if isinstance(match.meta, dict) else None
+    return record.meta.get(name) if isinstance(record.meta, dict) else None

@@ -46,7 +46,7 @@ class Stall:
     async def process_item(self, item: dict[str, Any]) -> dict[str, Any]:
         if name_of(item["url"]).startswith("member"):
             note(event="held", url=item["url"])
-            await asyncio.Event().wait()
+            await asyncio.sleep(3600)
         return item
 
 
