@@ -75,7 +75,10 @@ def _copy(session: Session, corpus: Corpus) -> Figures:
 
 
 def first_run(session: Session) -> None:
-    """Commands on the sample data, in turn, starting with an empty kernel cache."""
+    """Seconds for commands on the sample data, in turn, starting with an empty kernel cache.
+
+    The time compiling is what the first three take beyond the last, which compiles nothing.
+    """
     sample = ROOT / "data" / "sample.jsonl"
 
     def take() -> Figures:
@@ -88,10 +91,10 @@ def first_run(session: Session) -> None:
         }
         seconds = {name: session.lshdb(*words, NUMBA_CACHE_DIR=cache).seconds for name, words in commands.items()}
         session.compiled = False  # Here compiling is what is measured.
-        return seconds | {"seconds": sum(seconds.values())}
+        return seconds | {"compiling": sum(seconds.values()) - len(seconds) * seconds["dedup again"]}
 
     session.measure("sample", "compile", "lshdb", take)
 
 
 def first_run_targets(results: Results) -> Iterator[Target]:
-    yield Target("sample", "seconds for all four commands", results.get("sample", "compile"), at_most=20)
+    yield Target("sample", "seconds compiling", results.get("sample", "compile", figure="compiling"), at_most=20)
