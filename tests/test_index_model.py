@@ -1,12 +1,15 @@
 """Random operations on an index give the answers of a dict of sets."""
 
+import itertools
 import random
+import time
+from dataclasses import asdict
 
 import model
 import pytest
 
 import lshdb
-from lshdb.store import tree
+from lshdb.store import session, tree
 
 THRESHOLD = 0.6
 
@@ -14,8 +17,10 @@ THRESHOLD = 0.6
 class Model:
     def __init__(self):
         self.records = {}  # id: (content, meta, scope), oldest first
+        self.seen = {}
 
     def add(self, id, content, meta, scope):
+        self.seen[id] = time.time()
         self.records.pop(id, None)
         self.records[id] = content, meta, scope
 
@@ -33,9 +38,11 @@ class Model:
         earlier = self.records.get(id)
         if earlier and (earlier[0], earlier[2]) == (content, scope):
             self.records[id] = content, earlier[1] if meta is None else meta, scope
+            self.seen[id] = time.time()
             return "unchanged", None
         self.records.pop(id, None)
         if matches := self.query(content, scope):
+            self.seen[matches[0][0]] = time.time()
             return "duplicate", matches[0]
         self.add(id, content, meta, scope)
         return "updated" if earlier else "new", None
@@ -55,21 +62,28 @@ def tiny_nodes(monkeypatch):
     monkeypatch.setattr(tree, "STAGED_ENTRIES", 60)
     monkeypatch.setattr(tree, "NODE_ENTRIES", 24)
     monkeypatch.setattr(tree, "MAX_CHILDREN", 5)
+    monkeypatch.setattr(session, "_PAGE_RECORDS", 37)
 
 
 @pytest.mark.parametrize("kind", ["text", "set", "weighted"])
-def test_random_operations(tmp_path, kind):
-    rng, expected = random.Random(kind), Model()
+def test_random_operations(tmp_path, monkeypatch, kind):
+    rng, expected, now, names = random.Random(kind), Model(), 0.0, itertools.count()
+    monkeypatch.setattr(time, "time", lambda: now)
     db = lshdb.open(tmp_path / "db", kind=kind, shingle="word:1", threshold=THRESHOLD, bands=24, rows=1)
+
+    def another_index():
+        return lshdb.open(tmp_path / str(next(names)), **asdict(db.settings))
 
     def record():
         id = rng.choice([int, str])(rng.randrange(90))
         return id, random_content(rng, kind), rng.choice([None, {"n": rng.random()}]), rng.choice([None, None, "a", 1])
 
     def one_step():
+        nonlocal now
+        now += 1
         id, content, meta, scope = record()
         batch = [record() for _ in range(rng.randrange(25))]
-        match rng.randrange(8):
+        match rng.randrange(10):
             case 0:
                 db.add(id, content, meta, scope=scope)
                 expected.add(id, content, meta, scope)
@@ -97,7 +111,31 @@ def test_random_operations(tmp_path, kind):
                 assert db.query_many(contents, scope=scope) == [expected.query(one, scope) for one in contents]
             case 7:
                 assert list(db) == list(expected.records)
+            case 8:
+                age = rng.randrange(5, 60)
+                old = [id for id in expected.records if expected.seen[id] < now - age]
+                assert db.expire(age) == len(old)
+                expected.records = {id: stored for id, stored in expected.records.items() if id not in old}
+            case 9:
+                with another_index() as source:
+                    source.add_many(batch)
+                    db.merge(source, replace=True)
+                for row in batch:
+                    expected.add(*row)
         assert len(db) == len(expected.records)
+
+    def rebuild():
+        nonlocal db
+        match rng.randrange(12):
+            case 0:
+                db.compact()
+            case 1:
+                db.retune(seed=rng.randrange(100), bands=rng.randrange(24, 30), rows=1)
+            case 2:
+                db.export(tmp_path / "export.jsonl", force=True)
+                with db:
+                    db = another_index()
+                db.add_files(tmp_path / "export.jsonl")
 
     def several_steps(then_fail):
         with db.transaction():
@@ -110,7 +148,9 @@ def test_random_operations(tmp_path, kind):
         for _ in range(5):
             one_step()
         several_steps(then_fail=False)
-        before = dict(expected.records)
+        before = dict(expected.records), dict(expected.seen)
         with pytest.raises(ZeroDivisionError):
             several_steps(then_fail=True)
-        expected.records = before
+        expected.records, expected.seen = before
+        assert db.check() == []
+        rebuild()

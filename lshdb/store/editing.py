@@ -66,6 +66,8 @@ def rewrite(session: Session, record: Stored) -> None:
     """Store a record's changed metadata or group."""
     label = layout.pack_label(record.id, record.meta, record.scope, record.origin)
     value = layout.pack_record(label, record.written, record.group, record.content)
+    # Overwritten in one transaction by a shorter value, it would keep spare pages, which LMDB's verifier calls damage.
+    session.change().delete(record_key(RECORD, record.number))
     session.change().put(record_key(RECORD, record.number), value)
 
 

@@ -72,6 +72,8 @@ def explained(error: lmdb.Error, path: str) -> Error:
         )
     if _abandoned and "already open" in str(error):
         return StorageError(f"this process was forked while another thread wrote to {path}; start it by spawn instead")
+    if "active on the same thread" in str(error):
+        return StorageError(f"this thread is in a transaction on {path} through another handle; write through that one")
     advice = (
         "; is the disk full? Nothing of this commit was stored" if getattr(error, "code", 0) in _WRITE_FAILURES else ""
     )

@@ -77,10 +77,9 @@ def count_in(block: Words) -> int:
 
 
 def _store(session: Session, block: int, words: Words) -> None:
+    session.change().delete(record_key(SUMMARIES, block))  # See `editing.rewrite`.
     if len(words) > BLOCK_HEADER:
         session.put_in_place(record_key(SUMMARIES, block), words)
-    else:
-        session.change().delete(record_key(SUMMARIES, block))
 
 
 def append(session: Session, rows: Array, profiles: Profiles) -> None:

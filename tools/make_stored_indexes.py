@@ -1,0 +1,67 @@
+"""Write tests/stored/: a small index of each kind, which every later lshdb must read.
+
+    python tools/make_stored_indexes.py
+
+Run it only when the format changes on purpose.
+"""
+
+import json
+import shutil
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+import lshdb
+from lshdb.settings import KINDS, Kind
+from lshdb.store import tree
+
+FOLDER = Path(__file__).parent.parent / "tests" / "stored"
+PHRASES = ("The Tide turns at noon", "Прилив начнётся в полдень", "潮水在中午转向", "ＴＩＤＥ café ☀ น้ำขึ้น")
+REMOVED = (0, "record 7")
+
+
+def content(kind: Kind, family: int) -> Any:
+    if kind == "text":
+        return f"{PHRASES[family % len(PHRASES)]} " + " ".join(f"w{family}x{place}" for place in range(8))
+    items = [f"é{family}", b"\xff%d" % family, family, -family - 1, 2**70 + family]
+    return items if kind == "set" else {item: 0.25 * (place + family) + 0.1 for place, item in enumerate(items)}
+
+
+def records(kind: Kind) -> list[tuple[Any, Any, Any, Any]]:
+    """Enough for a stored block of summaries and a node, with groups of copies and scopes."""
+    meta = {"day": date(2026, 1, 31), 1: (b"\0", None)}
+    return [
+        (f"record {n}" if n % 2 else n, content(kind, n % 60), None if n % 5 else meta, "a" if n % 6 == 5 else None)
+        for n in range(70)
+    ]
+
+
+def write(path: Path, kind: Kind) -> None:
+    with lshdb.open(path, kind=kind) as db:
+        db.add_many(records(kind))
+        for id in REMOVED:
+            db.remove(id)
+        db.add_many_if_new(records(kind)[2:3])  # Leaves a last-seen time.
+
+
+def hash_values(path: Path) -> dict[str, Any]:
+    """The first entries of the band tables, and a digest of them all."""
+    with lshdb.open(path, readonly=True) as db, db.store.reading() as session:
+        entries = [f"{entry:016x}" for leaf in tree.walk(session) for entry in leaf.tolist()]
+    return {"entries": len(entries), "first": entries[:3], "digest": xxhash.xxh3_64_hexdigest("".join(entries).encode())}
+
+
+def main() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    hashes = {}
+    for kind in KINDS:
+        write(FOLDER / kind, kind)
+        hashes[kind] = hash_values(FOLDER / kind)
+        (FOLDER / kind / "data-1.mdb-lock").unlink()
+    (FOLDER / "hashes.json").write_text(json.dumps(hashes, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
