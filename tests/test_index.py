@@ -19,7 +19,7 @@ def db(tmp_path):
 
 def test_similarities_are_exact_and_the_threshold_inclusive(tmp_path):
     db = lshdb.open(tmp_path / "db", kind="set", threshold=0.5)
-    db.add_many([("five", "a b c d f".split()), ("ten", range(10))])
+    db.add_many([("five", ["a", "b", "c", "d", "f"]), ("ten", range(10))])
     assert db.query({"a", "b"}) == []
     assert db.query({"a", "b"}, 0.4, exact=True) == [("five", 0.4, None)]
     assert db.query(range(9), 0.9) == [("ten", 0.9, None)]

@@ -45,7 +45,11 @@ def test_a_failed_command_creates_no_index(run, jsonl):
     wrong = ["bad.jsonl"], ["none.jsonl"], ["empty.jsonl", "bad.jsonl"]
     options = ["--threshold", 2], ["--workers", 0], ["--kind", "set"], ["--within", "host"]
     others = ["query", "db", "x"], ["info", "db"], ["check", "db"], ["compact", "db"], ["remove", "db", 1]
-    for arguments in *(["add", "db", *rest] for rest in wrong), *(["add", "db", "a.jsonl", *o] for o in options), *others:
+    for arguments in (
+        *(["add", "db", *rest] for rest in wrong),
+        *(["add", "db", "a.jsonl", *o] for o in options),
+        *others,
+    ):
         with pytest.raises(lshdb.Error):
             run(*arguments)
         assert not os.path.exists("db")
@@ -70,7 +74,9 @@ def test_every_format(run, tmp_path):
 
 def test_ways_to_ask(run, jsonl, tmp_path):
     [page] = texts(1, 200)
-    rows = [{"id": id, "text": f"{page} {id!r}x{n}", "site": s} for n, (id, s) in enumerate([(7, 1), ("7", 1), ("8", "1")])]
+    rows = [
+        {"id": id, "text": f"{page} {id!r}x{n}", "site": s} for n, (id, s) in enumerate([(7, 1), ("7", 1), ("8", "1")])
+    ]
     run("add", "db", jsonl("a.jsonl", rows), "--within", "site")
     (tmp_path / "page").write_text("\ufeff" + page)
     assert run("query", "db", page) == ([], "", 1)

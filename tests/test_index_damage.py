@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import shutil
+from contextlib import suppress
 
 import lmdb
 import make_stored_indexes as stored
@@ -13,6 +14,7 @@ import pytest
 from index_help import filled, forked, ids, texts
 
 import lshdb
+from lshdb.cli import lshdb as commands
 from lshdb.settings import KINDS
 from lshdb.store import editing, layout, summaries, tree
 from lshdb.store.drafts import Drafts
@@ -43,34 +45,41 @@ def test_stored_indexes(tmp_path, kind):
     assert db.add_if_new("again", records[0][1]).match.id == records[0][0]
 
 
+def flipped(original, place, rng):
+    return original[:place] + bytes([original[place] ^ 1 << rng.randrange(8)]) + original[place + 1 :]
+
+
 def test_flipped_bytes(sound):
+    """In anything that lshdb wrote, and in the keys of records, nodes and summaries."""
     folder, path, contents = sound
     original, rng = path.read_bytes(), random.Random(0)
-    page = resource.getpagesize()
-    used = [place for place in range(2 * page, len(original)) if original[place]]
-    headers = [start + place for start in range(0, len(original), page) for place in range(8, 24)]
 
     def answers(db):
-        return list(db), db.get(7), db.query_many(contents), db.query(contents[0], 0.2, exact=True)
+        return db.query_many(contents), db.query(contents[0], 0.2, exact=True), db.get(7), list(db)
 
-    with lshdb.open(folder) as db:
-        right = answers(db)
+    with lshdb.open(folder) as db, db.store.reading() as session:
+        right, places = answers(db), []
+        for key, value in [(bytes(key), bytes(value)) for key, value in session.txn.cursor()]:
+            places += [original.index(value) + rng.randrange(len(value)) for _ in range(1 if key[:1] == b"x" else 8)]
+            if key[:1] in b"ns" or (key[:1] == b"x" and rng.random() < 0.2):
+                places.append(original.index(key) + len(key) - 1)
+    for place in places:
+        path.write_bytes(flipped(original, place, rng))
+        with suppress(lshdb.DamagedIndexError), lshdb.open(folder, workers=1) as db:
+            assert db.check(), place
+            assert answers(db) == right, place
+
+
+def test_check_survives_flips_in_lmdbs_own_pages(sound):
+    folder, path, _ = sound
+    original, rng, page = path.read_bytes(), random.Random(0), resource.getpagesize()
 
     def try_flips():
-        noticed = 0
-        for place in rng.sample(used, 150) + rng.sample(headers, 100):
-            path.write_bytes(original[:place] + bytes([original[place] ^ 1 << rng.randrange(8)]) + original[place + 1 :])
-            try:
-                with lshdb.open(folder) as db:
-                    problems = db.check()
-                    try:
-                        assert answers(db) == right, place
-                    except lshdb.DamagedIndexError:
-                        assert problems, place
-                        raise
-            except lshdb.DamagedIndexError:
-                noticed += 1
-        assert noticed > 140
+        statuses = []
+        for start in [*range(2 * page, len(original), page)] * 4:
+            path.write_bytes(flipped(original, start + rng.randrange(10, 32), rng))
+            statuses.append(commands.main(["check", str(folder), "-q"], standalone_mode=False))
+        assert statuses.count(1) > 0.9 * len(statuses)  # The rest fell into padding.
 
     forked(try_flips)()
 
@@ -116,7 +125,9 @@ FAULTS = {
     "does not lead": id_twice,
     "not in the group": lambda session: editing.rewrite(session, session.record(1)._replace(group=0)),
     "can be found": lambda session: session.change().delete(record_key(layout.RECORD, 9)),
-    "members of groups": lambda session: session.change().put(layout.copy_key(layout.COPY, 7, 999), b""),
+    "members of groups": lambda session: session.change().put(
+        layout.copy_key(layout.COPY, 7, 999), layout.sealed(b"", 7 << 32 | 999)
+    ),
     "last-seen times": lambda session: editing.touch(session, 999, 0.0),
     "nodes": lambda session: session.change().put(layout.node_key(layout.NODE, 999), b""),
     "other entries": lambda session: session.change().put(b"q", b""),

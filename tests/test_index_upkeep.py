@@ -55,14 +55,22 @@ def test_an_export_is_read_back_whole(tmp_path, cli, kind, name):
 def test_an_export_overwrites_nothing(tmp_path):
     db, _ = filled(tmp_path / "db")
     (tmp_path / "mine.jsonl").write_text("mine")
-    for name, force, cause in ("mine.jsonl", False, "exists"), ("db/data-1.mdb", True, "inside"), ("a.csv", 0, "format"):
+    for name, force, cause in (
+        ("mine.jsonl", False, "exists"),
+        ("db/data-1.mdb", True, "inside"),
+        ("a.csv", 0, "format"),
+    ):
         with pytest.raises(lshdb.Error, match=cause):
             db.export(tmp_path / name, force=force)
 
 
 def test_add_files(tmp_path, jsonl):
     db, bad, verdicts = lshdb.open(tmp_path / "db"), [], []
-    rows = [{"id": 1, "text": "a", "host": "x", "n": 5}, {"text": "a", "host": "y"}, {"id": 3, "text": "a", "host": "x"}]
+    rows = [
+        {"id": 1, "text": "a", "host": "x", "n": 5},
+        {"text": "a", "host": "y"},
+        {"id": 3, "text": "a", "host": "x"},
+    ]
     path = jsonl("a.jsonl", [*rows, {"id": 4, "text": "b", "host": "x", "lshdb": {"seen": "never"}}, {"id": 5}])
     how = {"within": "host", "meta": "n", "on_bad": bad.append, "on_verdict": lambda *pair: verdicts.append(pair)}
     assert db.add_files(path, if_new=True, **how) == {"new": 2, "duplicate": 1, "skipped": 2}

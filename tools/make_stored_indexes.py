@@ -50,7 +50,11 @@ def hash_values(path: Path) -> dict[str, Any]:
     """The first entries of the band tables, and a digest of them all."""
     with lshdb.open(path, readonly=True) as db, db.store.reading() as session:
         entries = [f"{entry:016x}" for leaf in tree.walk(session) for entry in leaf.tolist()]
-    return {"entries": len(entries), "first": entries[:3], "digest": xxhash.xxh3_64_hexdigest("".join(entries).encode())}
+    return {
+        "entries": len(entries),
+        "first": entries[:3],
+        "digest": xxhash.xxh3_64_hexdigest("".join(entries).encode()),
+    }
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The commands that look after an index."""
 
 import re
+from contextlib import closing
 from datetime import datetime
 from typing import Any
 
@@ -117,13 +118,16 @@ def check(db: str, frozen: bool, workers: int | None, quiet: bool) -> int:
     \b
     lshdb check pages.lshdb
     """
+    from lshdb.parallel import worker_count
+    from lshdb.store import checking
     from lshdb.store.layout import damage_in
+    from lshdb.store.session import Store
 
     try:
-        with existing(db, True, frozen, workers) as index:
-            count = len(index)
+        with closing(Store(db, {}, readonly=True, frozen=frozen, wary=True)) as store:
+            count = store.file.latest[1].records
             with progress("checking", count, not quiet, " records") as advance:
-                problems = index.check(progress=advance)
+                problems = checking.check(store, worker_count(workers), advance, opened_warily=True)
     except DamagedIndexError as error:
         problems = [damage_in(error)]
     write_rows({"problem": problem} for problem in problems)

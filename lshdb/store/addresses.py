@@ -30,10 +30,9 @@ def _fetch(token: int, name: int) -> int:
     session: Session = files.transactions[token]  # type: ignore[assignment]
     try:
         if name & 1:
-            value = session.txn.get(layout.record_key(layout.SUMMARIES, name >> 1 & (1 << _BLOCK_NUMBER_BITS) - 1))
-            body = _EMPTY_BLOCK.data if value is None else layout.unsealed(value, "a block of signatures")
+            body = session.block(name >> 1 & (1 << _BLOCK_NUMBER_BITS) - 1) or _EMPTY_BLOCK.data
         else:
-            body = layout.unsealed(session.txn.get(layout.node_key(layout.NODE, name >> 1)), "a band table node")
+            body = session.node(name >> 1)
         session.reach[_REPLY] = np.frombuffer(body, np.uint8).__array_interface__["data"][0]
     except BaseException as error:
         session.failure = error

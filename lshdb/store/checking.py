@@ -21,13 +21,14 @@ _RANGE_BITS = 12
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def check(store: Store, workers: int, advance: Callable[[int], object]) -> list[str]:
+def check(store: Store, workers: int, advance: Callable[[int], object], opened_warily: bool = False) -> list[str]:
     """What is wrong with one snapshot, up to MOST_PROBLEMS. Memory does not grow with the records."""
     problems: list[str] = []
     try:
         with store.reading() as session:
             with suppress(FileNotFoundError):  # A rebuild has just replaced the file.
-                problems += (f"LMDB's pages: {fault}" for fault in session.file.page_faults()[:MOST_PROBLEMS])
+                faults = [] if opened_warily else session.file.page_faults()
+                problems += (f"LMDB's pages: {fault}" for fault in faults[:MOST_PROBLEMS])
             if not problems:  # Otherwise LMDB must not be led into them.
                 for problem in _Audit(session).problems(workers, advance):
                     problems.append(problem)
@@ -55,7 +56,7 @@ class _Audit:
             return page, Drafts.of_stored(page).profiles(self.session.settings)
 
         for page, profiles in ordered_map(signed, self.session.pages(), workers):
-            rows = np.array([-1 if self._is_copy(record) else row for row, record in enumerate(page)])
+            rows = np.array([-1 if self.session.is_copy(record) else row for row, record in enumerate(page)])
             hashes, numbers = editing.id_hashes([record.id for record in page]), [record.number for record in page]
             _add_to_sums(self.sums, editing.entries_of(profiles, hashes, rows, np.array(numbers)))
             self.copies += int((rows < 0).sum())
@@ -66,10 +67,6 @@ class _Audit:
         nodes: list[int] = []
         yield from self._tables(nodes)
         yield from self._counts(len(nodes))
-
-    def _is_copy(self, record: Stored) -> bool:
-        key = layout.copy_key(COPY, record.group, record.number)
-        return bool(record.group) and self.session.txn.get(key) is not None
 
     def _summaries(self, numbers: list[int], rows: Array, profiles: Profiles) -> Iterator[str]:
         for block, group in groupby(zip(numbers, rows.tolist(), strict=True), lambda pair: pair[0] >> BLOCK_BITS):
@@ -117,6 +114,8 @@ class _Audit:
         blocks = {*map(layout.number_in, session.keys(SUMMARIES)), head.next_number >> BLOCK_BITS}
         signed = sum(summaries.count_in(summaries.read_block(session, block)) for block in blocks)
         seen = map(layout.number_in, session.keys(SEEN))
+        for key in session.keys(COPY):
+            layout.unsealed(session.txn.get(key), "a member of a group", int.from_bytes(key[1:][-8:]))
         timed = sum(session.txn.get(layout.record_key(RECORD, number)) is not None for number in seen)
         for what, found, expected in (
             ("records", keys.pop(RECORD, 0), head.records),

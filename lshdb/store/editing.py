@@ -65,14 +65,14 @@ def all_or_nothing(session: Session) -> Iterator[None]:
 def rewrite(session: Session, record: Stored) -> None:
     """Store a record's changed metadata or group."""
     label = layout.pack_label(record.id, record.meta, record.scope, record.origin)
-    value = layout.pack_record(label, record.written, record.group, record.content)
+    value = layout.pack_record(record.number, label, record.written, record.group, record.content)
     # Overwritten in one transaction by a shorter value, it would keep spare pages, which LMDB's verifier calls damage.
     session.change().delete(record_key(RECORD, record.number))
     session.change().put(record_key(RECORD, record.number), value)
 
 
 def touch(session: Session, number: int, seen: float) -> None:
-    session.change().put(record_key(SEEN, number), layout.pack_time(seen))
+    session.change().put(record_key(SEEN, number), layout.pack_time(number, seen))
 
 
 def _join_groups(session: Session, profiles: Profiles, rows: list[int]) -> tuple[list[int], list[int]]:
@@ -107,7 +107,7 @@ def insert(session: Session, drafts: Drafts, rows: list[int]) -> None:
     groups, leading = _join_groups(session, profiles, rows)
     contents, labels, seen = list(drafts.contents), drafts.labels, drafts.seen or [time.time()] * len(drafts.ids)
     records: Any = (
-        (record_key(RECORD, number), layout.pack_record(labels[row], seen[row], group, contents[row]))
+        (record_key(RECORD, number), layout.pack_record(number, labels[row], seen[row], group, contents[row]))
         for number, (row, group) in enumerate(zip(rows, groups, strict=True), first)
     )
     txn = session.change()
@@ -115,7 +115,7 @@ def insert(session: Session, drafts: Drafts, rows: list[int]) -> None:
     if txn.cursor().putmulti(records, append=True)[1] != len(rows):
         raise layout.damaged("its records are out of order")
     for place in [place for place, row in enumerate(leading) if row < 0]:
-        txn.put(copy_key(COPY, groups[place], first + place), b"")
+        txn.put(copy_key(COPY, groups[place], first + place), layout.sealed(b"", groups[place] << 32 | first + place))
         head.copies += 1
     head.records += len(rows)
     leaders, hashes = np.array(leading), id_hashes([drafts.ids[row] for row in rows])
@@ -139,11 +139,12 @@ def remove(session: Session, records: Sequence[Stored]) -> None:
         if row >= 0:
             changes[record.number] = -1
             if heir := next(session.copies(record.group), 0):
-                txn.delete(copy_key(COPY, record.group, heir))
                 heirs[heir] = row
     head.records -= len(records)
     head.copies -= leading.count(-1) + len(heirs)
     summaries.replace(session, changes | heirs, profiles)
+    for heir, row in heirs.items():  # Only now: a block without summaries may hold nothing but copies.
+        txn.delete(copy_key(COPY, records[row].group, heir))
     hashes, numbers = id_hashes([record.id for record in records]), np.array([record.number for record in records])
     gone = entries_of(profiles, hashes, np.array(leading), numbers)
     inherited = entries_of(profiles, _NO_IDS, np.array([*heirs.values()], np.int64), np.array([*heirs], np.int64))

@@ -83,7 +83,9 @@ def explained(error: lmdb.Error, path: str) -> Error:
 class File:
     """An open LMDB environment, shared by all the handles and transactions of a process."""
 
-    def __init__(self, path: str, *, writable: bool, lock: bool, new_settings: Settings | None = None) -> None:
+    def __init__(
+        self, path: str, *, writable: bool, lock: bool, wary: bool = False, new_settings: Settings | None = None
+    ) -> None:
         self.path, self.writable, self.users = path, writable, 0
         self.addresses = np.zeros(2 * _ADDRESS_SLOTS, np.uint64)  # Where kernels found nodes and summaries.
         self.addresses_start = self.addresses.ctypes.data
@@ -103,7 +105,7 @@ class File:
                 **engine,
             )
             self.page_size: int = self.env.stat()["psize"]
-            self.settings = self._initialise(new_settings) if new_settings else self._inspect(lock)
+            self.settings = self._initialise(new_settings) if new_settings else self._inspect(lock, wary)
         except BaseException as error:
             self.close()
             if isinstance(error, lmdb.Error):
@@ -116,16 +118,18 @@ class File:
             txn.put(layout.HEAD, Head.empty().pack())
         return settings
 
-    def _inspect(self, locked: bool) -> Settings:
+    def _inspect(self, locked: bool, wary: bool) -> Settings:
         # Reading past the end of a mapped file kills the process. A sound file can be short too, by free pages.
         if self.size() > os.path.getsize(self.path) and self.page_faults():
             raise layout.damaged(f"{self.path} is cut short")
+        if wary and (faults := self.page_faults()):
+            raise layout.damaged(f"LMDB's pages: {faults[0]}")
         if locked:
             self.env.reader_check()
         with self.env.begin() as txn:
             stored = txn.get(layout.SETTINGS)
             if stored is None:
-                raise StorageError(f"{self.path} is an LMDB file, but not an lshdb index")
+                raise layout.damaged(f"{self.path} has lost its settings, or is not an lshdb index")
             settings = layout.unpack_settings(stored, self.path)
             self.latest = txn.id(), Head.unpack(txn.get(layout.HEAD))
         return settings
@@ -225,7 +229,7 @@ def create(folder: str, options: Options) -> None:
             sync_folder(os.path.dirname(folder))
 
 
-def _open(path: str, frozen: bool) -> File:
+def _open(path: str, frozen: bool, wary: bool) -> File:
     status, lock_path = os.stat(path), path + "-lock"
     if status.st_size == 0:
         raise layout.damaged(f"{path} is empty")
@@ -238,7 +242,7 @@ def _open(path: str, frozen: bool) -> File:
                 f"reading beside a writer needs write access to {lock_path}; "
                 "if nothing writes to this index, open it as frozen"
             )
-        file = File(path, writable=lockable and os.access(path, os.W_OK), lock=lockable)
+        file = File(path, writable=lockable and os.access(path, os.W_OK), lock=lockable, wary=wary)
         for key in [key for key, other in _files.items() if other.env is None]:
             del _files[key]
         _files[status.st_dev, status.st_ino] = file
@@ -246,14 +250,14 @@ def _open(path: str, frozen: bool) -> File:
     return file
 
 
-def current(folder: str, frozen: bool) -> File:
+def current(folder: str, frozen: bool, wary: bool = False) -> File:
     """The file that is the index now. The caller must release it."""
     if not os.path.isdir(folder):
         raise StorageError(f"there is no index at {folder}")
     with _lock, folder_lock(folder, exclusive=False):
         generation = min(generations(folder), default=0)
         while os.path.exists(file_path(folder, generation)):  # A rebuild may add the next one meanwhile.
-            file = _open(file_path(folder, generation), frozen)
+            file = _open(file_path(folder, generation), frozen, wary)
             if not file.latest[1].superseded:
                 return file
             file.release()

@@ -50,16 +50,17 @@ def damage_in(error: DamagedIndexError) -> str:
     return str(error).removeprefix(_DAMAGED).removesuffix(_REMEDY)
 
 
-def sealed(body: bytes) -> bytes:
-    return xxh3_64_digest(body) + body
+def sealed(body: bytes, number: int = 0) -> bytes:
+    """The checksum is seeded with the number in the key, so a value does not pass under another key."""
+    return xxh3_64_digest(body, number) + body
 
 
-def unsealed(value: bytes | memoryview | None, what: str) -> memoryview:
+def unsealed(value: bytes | memoryview | None, what: str, number: int = 0) -> memoryview:
     """The body of a stored value, checked."""
     if value is None:
         raise damaged(f"{what} is missing")
     body = memoryview(value)[CHECKSUM:]
-    if xxh3_64_digest(body) != value[:CHECKSUM]:
+    if xxh3_64_digest(body, number) != value[:CHECKSUM]:
         raise damaged(f"{what} has a wrong checksum")
     return body
 
@@ -80,12 +81,12 @@ def unpack_settings(value: bytes | memoryview, path: str) -> Settings:
     return Settings(**stored)
 
 
-def pack_time(seen: float) -> bytes:
-    return sealed(_TIME.pack(seen))
+def pack_time(number: int, seen: float) -> bytes:
+    return sealed(_TIME.pack(seen), number)
 
 
-def unpack_time(value: bytes | memoryview) -> float:
-    return _TIME.unpack(unsealed(value, "a last-seen time"))[0]
+def unpack_time(number: int, value: bytes | memoryview) -> float:
+    return _TIME.unpack(unsealed(value, "a last-seen time", number))[0]
 
 
 class Origin(NamedTuple):
@@ -114,13 +115,13 @@ def pack_label(id: Id, meta: Any, scope: Scope, origin: Any) -> bytes:
     return values.pack([id, meta, scope, origin and list(origin)])
 
 
-def pack_record(label: bytes, written: float, group: int, content: bytes | memoryview) -> bytes:
-    return sealed(b"".join((_RECORD_HEADER.pack(written, group, len(label)), label, content)))
+def pack_record(number: int, label: bytes, written: float, group: int, content: bytes | memoryview) -> bytes:
+    return sealed(b"".join((_RECORD_HEADER.pack(written, group, len(label)), label, content)), number)
 
 
 def unpack_record(number: int, value: memoryview | None) -> Stored:
     """The content stays a view of `value`."""
-    if value is None or xxh3_64_digest(value[CHECKSUM:]) != value[:CHECKSUM]:
+    if value is None or xxh3_64_digest(value[CHECKSUM:], number) != value[:CHECKSUM]:
         raise damaged(f"record number {number} " + ("is missing" if value is None else "has a wrong checksum"))
     written, group, length = _RECORD_HEADER.unpack_from(value, CHECKSUM)
     end = _LABEL_START + length

@@ -102,23 +102,42 @@ class Session:
         self.changed, self.reach = True, None
         return self.txn
 
-    def put_in_place(self, key: bytes, words: Words) -> None:
+    def put_in_place(self, key: bytes, number: int, words: Words) -> None:
         """Store words on pages of their own, which never move until the value is replaced."""
         body = words.tobytes().ljust(self.file.page_size // 2, b"\0")
-        self.change().put(key, layout.sealed(body))
+        self.change().put(key, layout.sealed(body, number))
 
     def record(self, number: int) -> Stored:
         return layout.unpack_record(number, self.txn.get(record_key(RECORD, number)))
 
     def last_seen(self, record: Stored) -> float:
         touched = self.txn.get(record_key(SEEN, record.number))
-        return record.written if touched is None else layout.unpack_time(touched)
+        return record.written if touched is None else layout.unpack_time(record.number, touched)
 
     def copies(self, group: int) -> Iterator[int]:
         """The numbers of a group's records, oldest first, without the one that leads it."""
         if group:
             for key in self.keys(layout.copy_key(layout.COPY, group, 0)[:-4]):
-                yield layout.number_in(key)
+                number = layout.number_in(key)
+                layout.unsealed(self.txn.get(key), "a member of a group", group << 32 | number)
+                yield number
+
+    def is_copy(self, record: Stored) -> bool:
+        key = layout.copy_key(layout.COPY, record.group, record.number)
+        return bool(record.group) and self.txn.get(key) is not None
+
+    def node(self, node: int) -> memoryview:
+        return layout.unsealed(self.txn.get(layout.node_key(layout.NODE, node)), "a band table node", node)
+
+    def block(self, block: int) -> memoryview | None:
+        """A full block of summaries. None if it has none, since its records are gone or are copies."""
+        value = self.txn.get(record_key(layout.SUMMARIES, block))
+        if value is None:
+            key = next(self.keys(RECORD, record_key(RECORD, block << layout.BLOCK_BITS)), None)
+            number = 0 if key is None else layout.number_in(key)
+            if not number or number >> layout.BLOCK_BITS != block or self.is_copy(self.record(number)):
+                return None
+        return layout.unsealed(value, "a block of signatures", block)
 
     def keys(self, prefix: bytes, start: bytes = b"") -> Iterator[memoryview]:
         cursor = self.txn.cursor()
@@ -162,7 +181,10 @@ class Session:
 class Store:
     """A handle on an index folder. It follows the index to a rebuilt file, and reopens it after a fork."""
 
-    def __init__(self, folder: str | os.PathLike[str], options: Options, readonly: bool, frozen: bool = False) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], options: Options, readonly: bool, frozen: bool = False, wary: bool = False
+    ) -> None:
+        """`wary` verifies all of LMDB's pages before it reads any."""
         self.folder, self.readonly, self.frozen = os.path.abspath(folder), readonly or frozen, frozen
         self._writers: dict[int, Session] = {}
         self._held: list[File] = []
@@ -171,7 +193,7 @@ class Store:
         try:
             if not self.readonly:
                 files.create(self.folder, options)
-            self._held.append(files.current(self.folder, frozen))
+            self._held.append(files.current(self.folder, frozen, wary))
             self._held[0].settings.require(**options)
         except BaseException as error:
             self.close()

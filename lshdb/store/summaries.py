@@ -67,8 +67,8 @@ def spliced(old: Words, slot: int, rows: Array, profiles: Profiles) -> Words:
 def read_block(session: Session, block: int) -> Words:
     if block == session.head.next_number >> BLOCK_BITS:
         return session.head.open_block
-    value = session.txn.get(record_key(SUMMARIES, block))
-    return layout.empty_block() if value is None else layout.as_words(layout.unsealed(value, "a block of signatures"))
+    body = session.block(block)
+    return layout.empty_block() if body is None else layout.as_words(body)
 
 
 def count_in(block: Words) -> int:
@@ -79,7 +79,7 @@ def count_in(block: Words) -> int:
 def _store(session: Session, block: int, words: Words) -> None:
     session.change().delete(record_key(SUMMARIES, block))  # See `editing.rewrite`.
     if len(words) > BLOCK_HEADER:
-        session.put_in_place(record_key(SUMMARIES, block), words)
+        session.put_in_place(record_key(SUMMARIES, block), block, words)
 
 
 def append(session: Session, rows: Array, profiles: Profiles) -> None:

@@ -42,7 +42,7 @@ def toggle(*runs: Words) -> Words:
 def _read(session: Session, node: int) -> Node:
     if node == 0:
         return Node([], _NO_ENTRIES)
-    words = layout.as_words(layout.unsealed(session.txn.get(layout.node_key(layout.NODE, node)), "a band table node"))
+    words = layout.as_words(session.node(node))
     count, children = words[:2].tolist()
     lows, ids = words[2 : 2 + 2 * children].reshape(2, children).tolist()
     return Node(list(zip(lows, ids, strict=True)), words[3 + 3 * children :][:count])
@@ -59,7 +59,7 @@ def _write(session: Session, children: list[Child], entries: Words) -> int:
     session.head.next_node += 1
     header = [len(entries), len(children), *(low for low, _ in children), *(child for _, child in children)]
     words = np.concatenate([np.array([*header, *_bounds(children, entries)], np.uint64), entries])
-    session.put_in_place(layout.node_key(layout.NODE, node), words)
+    session.put_in_place(layout.node_key(layout.NODE, node), node, words)
     return node
 
 
