@@ -17,6 +17,7 @@ from lshdb.settings import Settings
 if TYPE_CHECKING:
     from lshdb.compare import overlap, passages
     from lshdb.corpus.columns import Deduped, dedup, pairs
+    from lshdb.corpus.decontaminate import decontaminate_files
     from lshdb.corpus.dedup import dedup_files
     from lshdb.corpus.pairs import Pairs, pairs_files
     from lshdb.corpus.survey import survey
@@ -32,6 +33,7 @@ _HOMES = {
     "pairs": "lshdb.corpus.columns",
     "Deduped": "lshdb.corpus.columns",
     "dedup_files": "lshdb.corpus.dedup",
+    "decontaminate_files": "lshdb.corpus.decontaminate",
     "pairs_files": "lshdb.corpus.pairs",
     "Pairs": "lshdb.corpus.pairs",
     "Index": "lshdb.index",
@@ -66,6 +68,7 @@ __all__ = [
     "SettingsError",
     "StorageError",
     "Verdict",
+    "decontaminate_files",
     "dedup",
     "dedup_files",
     "html_text",

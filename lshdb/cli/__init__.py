@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from lshdb.cli import corpus, index, maintenance, sketches, tune
+from lshdb.cli import corpus, decontaminate, index, maintenance, sketches, tune
 from lshdb.cli.output import Notices, say
 from lshdb.errors import Error
 
@@ -15,7 +15,14 @@ ERROR_STATUS = 2
 
 
 @click.group(
-    commands=[*index.COMMANDS, *maintenance.COMMANDS, *corpus.COMMANDS, *tune.COMMANDS, *sketches.COMMANDS],
+    commands=[
+        *index.COMMANDS,
+        *maintenance.COMMANDS,
+        *corpus.COMMANDS,
+        *decontaminate.COMMANDS,
+        *tune.COMMANDS,
+        *sketches.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="lshdb")

@@ -73,7 +73,7 @@ class Corpus:
         with job.stage("read and sign"), progress("reading", total, job.shown) as advance:
             for number, chunk in self._signed(job, signer, journal):
                 for row, cause in chunk.bad:
-                    report_bad(shards[number], spans[number] + row, cause, _log_skipped if job.skip_bad else None)
+                    report_bad(shards[number], spans[number] + row, cause, log_skipped if job.skip_bad else None)
                 rows.append(chunk.bundle.read("rows") + spans[number])
                 spans[number] += chunk.span
                 tally = self.summary.sources[number]
@@ -113,7 +113,7 @@ class Corpus:
         return [Name(default_id(*place) if id is None else id, *place) for id, place in zip(ids, places, strict=True)]
 
 
-def _log_skipped(message: str) -> None:
+def log_skipped(message: str) -> None:
     _log.warning("skipped %s", message)
 
 
