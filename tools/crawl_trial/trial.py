@@ -132,13 +132,9 @@ class Trial:
         require(url in answer.stdout, f"lshdb query did not find {url}: {answer.stderr}")
         yield "lshdb query answered during the crawl"
         first.finish(), second.finish()
-        across = sum(
-            drop["witness"] in others
-            for crawler, others in ((first, second.urls("delivered")), (second, first.urls("delivered")))
-            for drop in crawler.events("dropped")
-        )
+        across = _foreign_witnesses(first) + _foreign_witnesses(second)
         require(across, "neither crawler saw the other's pages")
-        yield f"two crawlers: {self._check(first, second)}; {across} witnesses came from the other crawler"
+        yield f"two crawlers: {self._check(first, second)}; {across} drops rest on the other crawler alone"
 
     def killing(self) -> Iterator[str]:
         killed = self._start("killed", "restarted", stall=True)
@@ -148,6 +144,11 @@ class Trial:
         again.finish()
         held = len(killed.urls("held"))
         yield f"killed with {held} pages stored but not delivered, then started again: {self._check(again)}"
+
+
+def _foreign_witnesses(crawler: Crawler) -> int:
+    own = crawler.urls("delivered")
+    return sum(drop["witness"] not in own for drop in crawler.events("dropped"))
 
 
 def _pages(stats: dict[str, Any]) -> int:
