@@ -108,8 +108,8 @@ class Trial:
 
     def speed(self) -> Iterator[str]:
         with lshdb.open(self._folder / "warm") as db:  # Compiling is no part of a crawl's time.
-            for _ in range(2):
-                db.add_many_if_new(enumerate(model.corpus(len(db), 50), len(db)))
+            for count in (3000, 20, 1):
+                db.add_many_if_new((f"{count} {place}", text) for place, text in enumerate(model.corpus(0, count)))
         yield f"without the add-on: {_rate(self._start('plain', None).finish())}"
         crawler = self._start("alone", "alone")
         stats = crawler.finish()
