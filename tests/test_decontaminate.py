@@ -49,7 +49,8 @@ def run(jsonl, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("threshold", "shingle"), [(0.8, "word:5"), (1.0, "word:5"), (0.5, "word:2"), (0.01, "word:13"), (0.7, "char:9")]
+    ("threshold", "shingle"),
+    [(0.8, "word:5"), (1.0, "word:5"), (0.5, "word:2"), (0.01, "word:13"), (0.7, "char:9"), (0.2, "char:30")],
 )
 def test_agrees_with_the_model(run, tmp_path, threshold, shingle):
     rng = random.Random(f"{threshold}{shingle}")
@@ -71,9 +72,21 @@ def test_agrees_with_the_model(run, tmp_path, threshold, shingle):
     assert (summary.total.read, summary.total.removed) == (400, len(expected))
     for row in found:
         assert row["passage"] == records[row["id"]][row["start"] : row["end"]][:1000]
-        assert model.features(records[row["id"]][row["start"] : row["end"]], shingle) & model.features(
-            items[row["item_id"]], shingle
+        stretch = model.shingles(f"|{records[row['id']][row['start'] : row['end']]}|", shingle)[1:-1]
+        assert {stretch[0], stretch[-1]} <= model.features(items[row["item_id"]], shingle)
+
+
+@pytest.mark.parametrize("shingle", ["word:5", "char:9"])
+def test_passages_are_cut_from_the_original_text(run, shingle):
+    rng = random.Random(5)
+    item, noise = model.words(rng, 20), [" ", "\r\n", "\u0301", "\u00a8", "\u200b", "\ufb01", "½", "字", "\ud800", "x"]
+    records = [
+        "".join(
+            [*rng.choices(noise, k=rng.randrange(150)), f" {item.upper()} ", *rng.choices(noise, k=rng.randrange(150))]
         )
+        for _ in range(300)
+    ]
+    assert [row["passage"] for row in run(records, [item], shingle=shingle)[1]] == [item.upper()] * 300
 
 
 def test_a_rewrapped_question_in_a_long_page_is_found_but_is_no_duplicate(run):

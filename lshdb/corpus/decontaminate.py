@@ -125,18 +125,18 @@ def _spare_evaluation(targets: Targets, shards: list[Shard], item_shards: list[S
         check_destination(url, item_shards, True, against)
 
 
-def _scan(shards: list[Shard], evaluation: Evaluation, job: Job, with_stretches: bool) -> list[_Scanned]:
+def _scan(shards: list[Shard], evaluation: Evaluation, job: Job, with_findings: bool) -> list[_Scanned]:
     scanned = {id(shard): _Scanned(shard, Tally(shard.name), [np.empty(0, np.int64)], []) for shard in shards}
     jobs, spans = ((shard, part) for shard in shards for part in parts(shard)), dict.fromkeys(scanned, 0)
     with progress("searching", sum(shard.size for shard in shards), job.shown) as advance:
-        for shard, _, batch in read_parts(jobs, job.fields, partial(evaluation.search, with_stretches), job.threads):
+        for shard, _, batch in read_parts(jobs, job.fields, partial(evaluation.search, with_findings), job.threads):
             (_, tally, kept, findings), before = scanned[id(shard)], spans[id(shard)]
             for row, cause in batch.bad:
                 report_bad(shard, before + row, cause, log_skipped if job.skip_bad else None)
             kept.append(batch.kept + before)
-            findings += [finding._replace(row=finding.row + before) for finding in batch.findings if with_stretches]
-            tally.read += len(batch.kept) + len(batch.findings) + len(batch.bad)
-            tally.removed += len(batch.findings)
+            findings += [finding._replace(row=finding.row + before) for finding in batch.findings]
+            tally.read += len(batch.kept) + batch.removed + len(batch.bad)
+            tally.removed += batch.removed
             tally.skipped += len(batch.bad)
             tally.empty += batch.empty
             spans[id(shard)] += batch.span
@@ -151,5 +151,5 @@ def _report_rows(scanned: list[_Scanned], items: list[Name]) -> Iterator[dict[st
                 **record_name(id, one.shard.locate(row))._asdict(),
                 **{f"item_{key}": value for key, value in items[item]._asdict().items()},
                 "share": share,
-                **(stretch._asdict() if stretch else {}),
+                **stretch._asdict(),
             }
