@@ -138,6 +138,8 @@ def run(folder: Path, kills: int, seed: int) -> Counter[str]:
         last = next(done) if announced.endswith(b"(") else ("nothing", None)
         interrupted[last[0]] += 1
         db = lshdb.open(path) if kill % 2 else db
+        with db.transaction():
+            pass  # A commit that reached the disk just before the kill shows only once the next writer has begun.
         found = [db.get(id)[:2] for id in db]
         if found not in (list(records.items()), list(after(records, sources, *last).items())):
             raise AssertionError(f"kill {kill}, in {last[0]}: the records are not those acknowledged")

@@ -13,7 +13,7 @@ _LONGEST_INTEGER_BITS = 1024
 
 def to_json(value: Any) -> Any:
     match value:
-        case str() if not value.isascii() and _HALVES_SIDE_BY_SIDE.search(value):
+        case str() if not value.isascii() and _has_halves_side_by_side(value):
             return {"$str": b64encode(value.encode("utf-8", "surrogatepass")).decode()}
         case int() if value.bit_length() > _LONGEST_INTEGER_BITS:
             return {"$int": hex(value)}
@@ -34,6 +34,11 @@ def to_json(value: Any) -> Any:
                 return {key: to_json(inner) for key, inner in value.items()}
             return {"$dict": [[to_json(key), to_json(inner)] for key, inner in value.items()]}
     return value
+
+
+def _has_halves_side_by_side(text: str) -> bool:
+    # The first test is many times quicker, and only surrogates and some Hangul pass it.
+    return b"\xed" in text.encode("utf-8", "surrogatepass") and bool(_HALVES_SIDE_BY_SIDE.search(text))
 
 
 def from_json(value: Any) -> Any:

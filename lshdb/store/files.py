@@ -27,6 +27,7 @@ from lshdb.store.folders import (
     generations,
     holds_index,
     remove_file,
+    reserve,
     sync_folder,
 )
 from lshdb.store.layout import Head
@@ -36,6 +37,7 @@ MAX_READERS = 1024
 _ADDRESS_SLOTS = 1 << 19
 _FORK_PATIENCE = 10.0
 _VERIFY_TRIES = 3
+_READER_BYTES = 64  # in the lock file
 _WRITE_FAILURES = (errno.ENOSPC, errno.EIO, errno.EFBIG, errno.EDQUOT)
 _DAMAGE = (
     *(lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.InvalidError, lmdb.VersionMismatchError),
@@ -70,14 +72,14 @@ def explained(error: lmdb.Error, path: str) -> Error:
         return StorageError(
             f"cannot map {path}: an index needs 1 TiB of address space; close others, or lift ulimit -v"
         )
-    if _abandoned and "already open" in str(error):
-        return StorageError(f"this process was forked while another thread wrote to {path}; start it by spawn instead")
+    if "already open" in str(error):
+        return StorageError(f"this process was forked while a transaction held {path}; start it by spawn instead")
     if "active on the same thread" in str(error):
         return StorageError(f"this thread is in a transaction on {path} through another handle; write through that one")
     advice = (
         "; is the disk full? Nothing of this commit was stored" if getattr(error, "code", 0) in _WRITE_FAILURES else ""
     )
-    return StorageError(f"{path}: {error}{advice}")
+    return StorageError(f"{path}: {str(error).removeprefix(f'{path}: ')}{advice}")
 
 
 class File:
@@ -242,6 +244,8 @@ def _open(path: str, frozen: bool, wary: bool) -> File:
                 f"reading beside a writer needs write access to {lock_path}; "
                 "if nothing writes to this index, open it as frozen"
             )
+        if lockable:
+            reserve(lock_path, stat.S_IMODE(status.st_mode) | stat.S_IWUSR, _READER_BYTES * (MAX_READERS + 2))
         file = File(path, writable=lockable and os.access(path, os.W_OK), lock=lockable, wary=wary)
         for key in [key for key, other in _files.items() if other.env is None]:
             del _files[key]

@@ -1,5 +1,6 @@
 """The folder of an index: the names of its files, its lock and its access rights."""
 
+import errno
 import fcntl
 import os
 import re
@@ -55,6 +56,17 @@ def create_like(path: str, like: str | None) -> None:
     os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666 if like is None else 0o600))
     if like is not None:
         copy_rights(like, path, stat.S_IWUSR)
+
+
+def reserve(path: str, mode: int, size: int) -> None:
+    """Give a lock file its disk space. Touching a hole in its map on a full disk would kill the process."""
+    try:
+        with open(os.open(path, os.O_CREAT | os.O_RDWR, mode), "rb") as file:
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, os.path.getsize(path) or size)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):  # Some file systems reserve nothing.
+            raise StorageError(f"cannot prepare {path}: {error.strerror}") from error
 
 
 def copy_rights(like: str, path: str, added: int) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 
+import lmdb
+
 from lshdb.errors import InputError, SettingsError, StorageError
 from lshdb.parallel import ordered_map
 from lshdb.settings import Options, Settings
@@ -127,7 +129,10 @@ def backup(store: Store, target: str) -> None:
                 folders.create_like(path, like)
                 folders.create_like(path + "-lock", like)
             with open(path, "wb") as copy:
-                session.file.env.copyfd(copy.fileno(), compact=True, txn=session.txn)
+                try:
+                    session.file.env.copyfd(copy.fileno(), compact=True, txn=session.txn)
+                except lmdb.Error as error:
+                    raise StorageError(f"cannot copy {store.folder} to {target}: {error}") from error
                 os.fsync(copy.fileno())
             folders.copy_rights(store.folder, folder, stat.S_IRWXU)
 
