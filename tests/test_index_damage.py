@@ -152,6 +152,13 @@ def test_a_lost_record_is_not_taken_for_an_absent_one(sound, tmp_path):
     assert not (tmp_path / "out.jsonl").exists()
 
 
+@pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="this system reserves no space")
+def test_readers_need_no_new_disk_space(sound):
+    with lshdb.open(sound[0]):
+        lock = os.stat(f"{sound[1]}-lock")
+    assert 512 * lock.st_blocks >= lock.st_size > 0
+
+
 def test_a_full_disk(sound, tmp_path):
     folder, path, contents = sound
     pages, limits = texts(3000, seed=5), resource.getrlimit(resource.RLIMIT_FSIZE)

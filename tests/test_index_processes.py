@@ -177,7 +177,7 @@ def test_nobody_who_reads_waits_for_a_writer_or_a_rebuild(index, tmp_path):
         with ThreadPoolExecutor() as pool:
             pool.submit(read, "second").result()
         db.remove("unseen")
-    db.compact(progress=lambda _: forked(lambda: read("third"))())
+    db.compact(on_progress=lambda _: forked(lambda: read("third"))())
 
 
 def test_exactly_one_offer_is_new(index):

@@ -158,7 +158,7 @@ def test_a_killed_rebuild(tmp_path, moment):
             files.sync_folder = lambda folder: die()
         if moment == "superseded":
             files.remove_others = lambda path: path.endswith("2.mdb") and die()
-        db.retune(threshold=0.5, progress=lambda _: moment == "building" and die())
+        db.retune(threshold=0.5, on_progress=lambda _: moment == "building" and die())
 
     forked(retune)(-9)
     db.add("later", "text")
@@ -176,7 +176,7 @@ def test_a_private_index_stays_private(tmp_path):
     def private(_=None):
         assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in tmp_path.rglob("*"))
 
-    db.compact(progress=private), db.backup(tmp_path / "copy"), db.export(tmp_path / "a.jsonl", progress=private)
+    db.compact(on_progress=private), db.backup(tmp_path / "copy"), db.export(tmp_path / "a.jsonl", on_progress=private)
     private()
 
 

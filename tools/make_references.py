@@ -91,7 +91,12 @@ def library() -> str:
     errors = {name: value for name, value in public.items() if inspect.isclass(value) and issubclass(value, Exception)}
     groups = {
         "Functions": {name: value for name, value in public.items() if not inspect.isclass(value)},
-        "Index": {f"db.{name}": value for name, value in vars(lshdb.Index).items() if not name.startswith("_")},
+        "Index": {
+            f"db.{name}": value
+            for kind in lshdb.Index.__mro__
+            for name, value in vars(kind).items()
+            if not name.startswith("_")
+        },
         "Results": {name: value for name, value in public.items() if inspect.isclass(value) and name not in errors},
         "Errors": errors,
     }

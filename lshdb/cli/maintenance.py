@@ -86,7 +86,7 @@ def expire(db: str, older_than: float | None, before: datetime | None, quiet: bo
         raise click.UsageError("give one of --older-than and --before")
     with existing(db) as index:
         with progress("expiring", len(index), not quiet, " records") as advance:
-            removed = index.expire(older_than=older_than, before=before, progress=advance)
+            removed = index.expire(older_than=older_than, before=before, on_progress=advance)
         say(f"Removed {counted(removed)}. {db} holds {len(index):,}.", quiet)
 
 
@@ -103,7 +103,7 @@ def export(db: str, output: str, force: bool, frozen: bool, quiet: bool) -> None
     lshdb export pages.lshdb -o pages.jsonl.zst
     """
     with existing(db, True, frozen) as index, progress("exporting", len(index), not quiet, " records") as advance:
-        count = index.export(output, force=force, progress=advance)
+        count = index.export(output, force=force, on_progress=advance)
     say(f"Exported {counted(count)}.", quiet)
 
 
@@ -163,7 +163,7 @@ def compact(db: str, workers: int | None, quiet: bool) -> None:
     """
     with existing(db, workers=workers) as index:
         with progress("compacting", len(index), not quiet, " records") as advance:
-            index.compact(progress=advance)
+            index.compact(on_progress=advance)
         say(f"{db} holds {counted(len(index))} in {counted(index.store.file.size(), 'byte')}.", quiet)
 
 
@@ -181,7 +181,7 @@ def merge(db: str, sources: tuple[str, ...], replace: bool, workers: int | None,
     """
     with existing(db, workers=workers) as index:
         with progress("merging", None, not quiet, " records") as advance:
-            counts = index.merge(*sources, replace=replace, progress=advance)
+            counts = index.merge(*sources, replace=replace, on_progress=advance)
         say(f"Merged {handles.tally(counts)}. {db} holds {len(index):,}.", quiet)
 
 
@@ -200,7 +200,7 @@ def retune(db: str, workers: int | None, quiet: bool, **given: Any) -> None:
         raise click.UsageError("give a setting to change, such as --threshold")
     with existing(db, workers=workers) as index:
         with progress("retuning", len(index), not quiet, " records") as advance:
-            index.retune(progress=advance, **options.take_settings(given))
+            index.retune(on_progress=advance, **options.take_settings(given))
         new = index.settings
     recall = f"{new.bands} bands of {new.rows} rows, recall {new.recall_at_threshold:.4f}"
     say(f"{db} now has threshold {new.threshold}, shingle {new.shingle}, {recall}.", quiet)

@@ -28,7 +28,7 @@ def _unreported(records: int) -> None:
 
 
 class Maintained:
-    """Where a method takes `progress`, it calls it with the number of records just dealt with."""
+    """Where a method takes `on_progress`, it calls it with the number of records just dealt with."""
 
     store: Store  # For lshdb's own modules; not for programs.
     _workers: int | None
@@ -70,11 +70,11 @@ class Maintained:
                     on_verdict(id, verdict)
         return counts
 
-    def export(self, path: Path, *, force: bool = False, progress: Advance = _unreported) -> int:
+    def export(self, path: Path, *, force: bool = False, on_progress: Advance | None = None) -> int:
         """Write a snapshot as JSON Lines that `add_files` reads back whole. Returns the number of records."""
         from lshdb.maintenance import exports
 
-        return exports.export(self.store, os.fspath(path), force, progress)
+        return exports.export(self.store, os.fspath(path), force, on_progress or _unreported)
 
     def info(self) -> overview.Info:
         """Settings, counts, bytes and the most crowded buckets. It reads all the band tables."""
@@ -85,33 +85,33 @@ class Maintained:
         older_than: timedelta | float | None = None,
         *,
         before: date | float | None = None,
-        progress: Advance = _unreported,
+        on_progress: Advance | None = None,
     ) -> int:
         """Remove the records last seen longer ago than an age, or before a time; numbers are seconds. Counts them."""
-        return upkeep.expire(self.store, _cutoff(older_than, before), progress)
+        return upkeep.expire(self.store, _cutoff(older_than, before), on_progress or _unreported)
 
-    def check(self, *, progress: Advance = _unreported) -> list[str]:
+    def check(self, *, on_progress: Advance | None = None) -> list[str]:
         """What is wrong with the index. The list is empty if it is sound."""
-        return checking.check(self.store, self.workers, progress)
+        return checking.check(self.store, self.workers, on_progress or _unreported)
 
     def backup(self, target: Path) -> None:
         """Copy a snapshot to a new folder, while others read and write. The copy appears whole or not at all."""
         upkeep.backup(self.store, os.fspath(target))
 
-    def compact(self, *, progress: Advance = _unreported) -> None:
+    def compact(self, *, on_progress: Advance | None = None) -> None:
         """Rewrite the index without its free space. Writers wait for it; readers do not."""
-        upkeep.rebuild(self.store, {}, self.workers, progress)
+        upkeep.rebuild(self.store, {}, self.workers, on_progress or _unreported)
 
-    def retune(self, *, progress: Advance = _unreported, **settings: Unpack[Options]) -> None:
+    def retune(self, *, on_progress: Advance | None = None, **settings: Unpack[Options]) -> None:
         """Compact with some settings changed. Other handles follow by themselves."""
-        upkeep.rebuild(self.store, settings, self.workers, progress)
+        upkeep.rebuild(self.store, settings, self.workers, on_progress or _unreported)
 
     def merge(
-        self, *sources: "Path | Maintained", replace: bool = False, progress: Advance = _unreported
+        self, *sources: "Path | Maintained", replace: bool = False, on_progress: Advance | None = None
     ) -> Counter[str]:
         """Add the records of other indexes with the same settings, in one commit, and count what became of them."""
         folders = [source.store.folder if isinstance(source, Maintained) else os.fspath(source) for source in sources]
-        return upkeep.merge(self.store, folders, replace, self.workers, progress)
+        return upkeep.merge(self.store, folders, replace, self.workers, on_progress or _unreported)
 
 
 def _several(given: Any) -> tuple[Any, ...]:
