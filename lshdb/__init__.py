@@ -16,10 +16,10 @@ from lshdb.settings import Settings
 
 if TYPE_CHECKING:
     from lshdb.compare import overlap, passages
-    from lshdb.corpus.columns import Deduped, dedup, pairs
+    from lshdb.corpus.columns import Deduped, clusters, dedup, pairs
     from lshdb.corpus.decontaminate import decontaminate_files
     from lshdb.corpus.dedup import dedup_files
-    from lshdb.corpus.pairs import Pairs, pairs_files
+    from lshdb.corpus.pairs import Pairs, clusters_files, pairs_files
     from lshdb.corpus.survey import survey
     from lshdb.formats.html import html_text
     from lshdb.index import Index, Matches, Record, open
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
+    "clusters": "lshdb.corpus.columns",
+    "clusters_files": "lshdb.corpus.pairs",
     "dedup": "lshdb.corpus.columns",
     "pairs": "lshdb.corpus.columns",
     "Deduped": "lshdb.corpus.columns",
@@ -68,6 +70,8 @@ __all__ = [
     "SettingsError",
     "StorageError",
     "Verdict",
+    "clusters",
+    "clusters_files",
     "decontaminate_files",
     "dedup",
     "dedup_files",

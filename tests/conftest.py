@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 
 import pytest
@@ -43,3 +44,13 @@ def jsonl(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Work in `tmp_path`, with temporary files in its folder `tmp`."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    return tmp_path

@@ -77,7 +77,7 @@ def test_a_word_in_front(rng):
 def test_a_chain_is_not_joined():
     a, b, c = range(0, 100), range(8, 108), range(16, 116)
     assert kept([a, b, c], kind="set") == [0, 2]
-    assert lshdb.pairs([a, b, c], kind="set").clusters() == [[0, 1, 2]]
+    assert lshdb.clusters([a, b, c], kind="set") == [[0, 1, 2]]
 
 
 def test_three_equal_records():

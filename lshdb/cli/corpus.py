@@ -43,14 +43,14 @@ def tally_line(tally: "Tally") -> str:
     return f"read {tally.read:,} = kept {tally.kept:,}{empty} + removed {tally.removed:,} + skipped {tally.skipped:,}"
 
 
-def _close(summary: "Summary", lines: list[str], given: dict[str, Any], quiet: bool) -> None:
+def _close(summary: "Summary", lines: list[str], quiet: bool) -> None:
     total = summary.total
-    if 2 * summary.short > total.read - total.skipped - total.empty and not (given["shingle"] or "").startswith("char"):
+    if 2 * summary.short > total.read - total.skipped - total.empty:
         lines.append(
             f"{summary.short:,} texts are no longer than the shingle, so only equal ones match; try --shingle char:3"
         )
     if summary.resumed:
-        lines.append(f"resumed a killed run: {summary.resumed:,} of {len(summary.sources):,} shards had work done")
+        lines.append(f"resumed: {summary.resumed:,} of {len(summary.sources):,} shards had work done")
     lines.append("seconds: " + ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in summary.seconds.items()))
     for line in lines:
         say(line, quiet)
@@ -84,7 +84,7 @@ def dedup(inputs: tuple[str, ...], out: str | None, scheduler: str | None, quiet
     lines += ["the removed rows are in the output too, marked by duplicate_of"] * (
         given["annotate"] and not given["dry_run"]
     )
-    _close(summary, lines, given, quiet)
+    _close(summary, lines, quiet)
 
 
 def _write_pairs(found: "FilePairs") -> None:
@@ -119,19 +119,19 @@ def pairs(inputs: tuple[str, ...], clusters: bool, scheduler: str | None, quiet:
     \b
       lshdb pairs ours.csv --against theirs.csv --field title --shingle char:3 --threshold 0.6
     """
-    from lshdb.corpus.pairs import pairs_files
+    from lshdb.corpus.pairs import clusters_files, pairs_files
 
     with _client(scheduler) as client:
-        found = pairs_files(inputs, client=client, progress=not quiet, **given)
-    total = found.summary.total
-    line = f"read {total.read:,} ({total.empty:,} empty, {total.skipped:,} skipped); found {len(found):,} pairs"
-    if clusters:
-        groups = found.clusters()
-        write_rows({"cluster": number, **name._asdict()} for number, group in enumerate(groups, 1) for name in group)
-        line += f" in {len(groups):,} clusters"
-    else:
-        _write_pairs(found)
-    _close(found.summary, [line], given, quiet)
+        if clusters:
+            groups, summary = clusters_files(inputs, client=client, progress=not quiet, **given)
+            rows = ({"cluster": number, **name._asdict()} for number, group in enumerate(groups, 1) for name in group)
+            result = f"{len(groups):,} clusters of {write_rows(rows):,} records in all"
+        else:
+            found = pairs_files(inputs, client=client, progress=not quiet, **given)
+            _write_pairs(found)
+            summary, result = found.summary, f"{len(found):,} pairs"
+    total = summary.total
+    _close(summary, [f"read {total.read:,} ({total.empty:,} empty, {total.skipped:,} skipped); found {result}"], quiet)
 
 
 COMMANDS: list[click.Command] = [dedup, pairs]

@@ -1,5 +1,6 @@
 """Dedup and pairs for contents in memory: a list, or an Arrow, pandas or Polars column."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count, islice
@@ -9,8 +10,9 @@ import numpy as np
 
 from lshdb.corpus.chunks import Records
 from lshdb.corpus.job import Job, RunOptions, order_by_rank
-from lshdb.corpus.pairs import Pairs, find_pairs
+from lshdb.corpus.pairs import Pairs, connected, find_pairs
 from lshdb.corpus.priority import Keep
+from lshdb.corpus.resolving import Wanted
 from lshdb.corpus.signing import Chunk, Signer
 from lshdb.errors import InputError
 from lshdb.features.contents import Contents, encode
@@ -54,7 +56,9 @@ def _values(column: Any) -> Iterator[Any]:
         return (
             value for piece in pieces for value in (piece.to_list() if hasattr(piece, "to_list") else piece.to_pylist())
         )
-    return iter(column)
+    if isinstance(column, np.ndarray):
+        column = column.tolist()
+    return (None if isinstance(value, float) and math.isnan(value) else value for value in column)
 
 
 def _encoded(position: int, content: Any, kind: Kind) -> bytes:
@@ -103,7 +107,7 @@ def dedup(
         records = Records(chunks, job.settings.bands)
         order: Array | None = None if rule.rule == "first" else order_by_rank(records.column("ranks", np.float64))
         roles = np.full(len(records), ASKS + LISTED_IF_NEW, np.uint8)
-        matched = job.match(chunks, signer.workspace, roles, order, first_only=True)
+        matched = job.match(chunks, signer.workspace, roles, order, wanted="first")
     matches = sorted(map(Duplicate, *(column.tolist() for column in matched)))
     return Deduped(np.delete(np.arange(len(records)), matched.later).tolist(), matches)
 
@@ -112,19 +116,22 @@ def pairs(
     contents: Column, against: Column | None = None, *, within: Column | None = None, **options: Unpack[RunOptions]
 ) -> Pairs:
     """Every matching pair of positions. With `against`, `a` is a position in `contents` and `b` one in `against`."""
+    return _pairs(Job(None, **options), contents, against, within, "all")
+
+
+def clusters(contents: Column, *, within: Column | None = None, **options: Unpack[RunOptions]) -> list[list[int]]:
+    """The groups of positions that chains of pairs connect, found without holding all of those pairs."""
+    return connected(_pairs(Job(None, **options), contents, None, within, "spanning"))
+
+
+def _pairs(job: Job, contents: Column, against: Column | None, within: Column | None, wanted: Wanted) -> Pairs:
     if against is not None and within is not None:
         raise InputError("within describes one column; to match two within groups, call pairs for each group")
-    job = Job(None, **options)
     with job.temporary_journal() as journal:
         signer = Signer(job.settings, job.workspace(journal.folder), () if within is None else ("within",))
         chunks = _sign(job, signer, contents, within=within)
         if against is None:
-            return find_pairs(job, chunks, signer.workspace, None)
+            return find_pairs(job, chunks, signer.workspace, None, wanted)
         first = sum(chunk.count for chunk in chunks)
-        found = find_pairs(job, chunks + _sign(job, signer, against), signer.workspace, first)
-        return TwoSidedPairs(found.a, found.b - first, found.similarity)
-
-
-class TwoSidedPairs(Pairs):
-    def clusters(self) -> list[list[int]]:
-        raise InputError("clusters need positions in one column; join the two columns and call pairs on that")
+        found = find_pairs(job, chunks + _sign(job, signer, against), signer.workspace, first, wanted)
+        return Pairs(found.a, found.b - first, found.similarity)

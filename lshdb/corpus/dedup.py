@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from lshdb.corpus.history import History, Witness, stored_settings
+from lshdb.corpus.history import History, stored_settings
 from lshdb.corpus.job import FileOptions, Job, Path, optional, order_by_rank, several
 from lshdb.corpus.priority import Keep
 from lshdb.corpus.removals import Removals
@@ -50,18 +50,14 @@ def dedup_files(
         corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within, rule), journal)
         count = len(corpus.records)
         order = None if rule.rule == "first" else order_by_rank(corpus.records.column("ranks", np.float64))
-        history, witnesses, is_stored = None, dict[int, Witness](), np.zeros(count, np.bool_)
-        if db:
-            with job.stage("look up"):
-                history = History(os.fspath(db), corpus, shards, job)
-                witnesses, is_stored = history.look_up()
-        roles = np.where(is_stored, 0, ASKS + LISTED_IF_NEW).astype(np.uint8)
+        history = History(os.fspath(db), corpus, shards, job) if db else None
+        witnesses, is_stored = history.look_up() if history else ({}, np.zeros(count, np.bool_))
+        roles = np.where(is_stored, np.uint8(0), np.uint8(ASKS + LISTED_IF_NEW))
         roles[list(witnesses)] = 0
-        removals = Removals(corpus, job.match(corpus.chunks, workspace, roles, order, True), witnesses, history)
-        for tally, removed in zip(
-            corpus.summary.sources, np.diff(removals.positions.searchsorted(corpus.starts)), strict=True
-        ):
-            tally.removed = int(removed)
+        removals = Removals(corpus, job.match(corpus.chunks, workspace, roles, order, "first"), witnesses, history)
+        counts = np.diff(removals.positions.searchsorted(corpus.starts)).tolist()
+        for tally, removed in zip(corpus.summary.sources, counts, strict=True):
+            tally.removed = removed
         if dry_run:
             return corpus.summary
         with job.stage("write"):

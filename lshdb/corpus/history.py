@@ -60,9 +60,10 @@ class History:
         self._hashes = np.zeros(len(corpus.records), np.uint64)
         for run in runs(self._lengths, _BATCH_BYTES):
             positions = np.arange(run.start, run.stop)
-            ids, contents = corpus.records.values("ids", positions), corpus.records.gather(positions)[0]
+            ids, (contents, table) = corpus.records.values("ids", positions), corpus.records.gather(positions)
             seeds = (0 if id is None else values.id_hash(id) for id in ids)
             self._hashes[run] = list(map(xxhash.xxh3_64_intdigest, contents, seeds))
+            self._hashes[run] ^= table[:, SCOPE]
         bounds = zip(originals, corpus.starts[:-1], corpus.starts[1:], strict=True)
         self._digests = [self._digest(shard, start, stop, corpus.rows[start:stop]) for shard, start, stop in bounds]
 
@@ -109,7 +110,10 @@ class History:
             return len(positions)
 
         try:
-            with progress("looking up", len(stored), self._job.shown, " records") as advance:
+            with (
+                self._job.stage("look up"),
+                progress("looking up", len(stored), self._job.shown, " records") as advance,
+            ):
                 for count in ordered_map(look_up_batch, self._batches(np.arange(len(stored))), self._job.threads):
                     advance(count)
         finally:

@@ -10,13 +10,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from lshdb.corpus.chunks import Records
+from lshdb.corpus.cluster import Cluster
 from lshdb.corpus.journal import Journal, folder_for
 from lshdb.corpus.linking import link
-from lshdb.corpus.resolving import resolve
-from lshdb.corpus.runners import Cluster, Runner, Threads
+from lshdb.corpus.resolving import Wanted, resolve
+from lshdb.corpus.runners import Runner, Threads
 from lshdb.corpus.signing import Chunk
 from lshdb.corpus.workspace import Workspace
-from lshdb.errors import SettingsError
+from lshdb.errors import InputError, SettingsError
+from lshdb.formats import places
 from lshdb.formats.model import Fields
 from lshdb.kernels.jit import Array
 from lshdb.matching.join import Matched
@@ -87,8 +89,13 @@ class Job:
 
     def workspace(self, folder: str) -> Workspace:
         """On a cluster, the memory is that of each task."""
+        self.runner.require_shared(folder, "give a --work-folder that they share")
         workers, shared = self.runner.workers, self.runner.shared
         return Workspace(folder, self.memory * (workers if shared else 1), workers, shared)
+
+    def require_files(self, urls: Sequence[str]) -> None:
+        if self.runner.shared and any(map(places.is_stream, urls)):
+            raise InputError("a cluster's workers cannot reach a pipe; name files that they can all open")
 
     def temporary_journal(self) -> Journal:
         """For a run that cannot resume."""
@@ -105,13 +112,13 @@ class Job:
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def match(
-        self, chunks: Sequence[Chunk], workspace: Workspace, roles: Array, order: Array | None, first_only: bool
+        self, chunks: Sequence[Chunk], workspace: Workspace, roles: Array, order: Array | None, wanted: Wanted
     ) -> Matched:
         records = Records(chunks, self.settings.bands)
         with self.stage("link"):
             roots = link(chunks, records.firsts, workspace, self.runner)
         with self.stage("match"):
-            return resolve(records, roots, roles, order, first_only, self.settings, workspace, self.runner, self.shown)
+            return resolve(records, roots, roles, order, wanted, self.settings, workspace, self.runner, self.shown)
 
 
 def order_by_rank(ranks: Array) -> Array:

@@ -1,6 +1,7 @@
 """The work folder of a run, and the notes in it from which a killed run resumes."""
 
 import fcntl
+import logging
 import os
 import posixpath
 import shutil
@@ -12,11 +13,13 @@ from typing import Any, Self
 import xxhash
 
 from lshdb import values
+from lshdb.corpus.cluster import ClusterError
 from lshdb.errors import StorageError
 from lshdb.formats import places
 from lshdb.formats.outputs import atomic_file
 
 _RUN = "run"
+_log = logging.getLogger("lshdb")
 
 
 def folder_for(out: str, base: str | None) -> str:
@@ -44,10 +47,10 @@ class Journal:
 
     def __init__(self, folder: str | None, run: Any = None) -> None:
         self.folder, self._run = folder or "", xxhash.xxh3_128_hexdigest(ascii(run).encode())
-        self._resumable = folder is not None and run is not None
+        self.resumable = folder is not None and run is not None
         with places.reported("read", self.folder, StorageError):
-            self.resuming = self._resumable and _read(places.join(self.folder, _RUN)) == self._run
-        self.has_output = self.resuming
+            self.resuming = self.resumable and _read(places.join(self.folder, _RUN)) == self._run
+        self.has_output = self._has_notes = self.resuming
         self._lock: int | None = None
         self._made: list[str] = []
 
@@ -61,9 +64,13 @@ class Journal:
                 system.makedirs(path, exist_ok=True)
             else:
                 self._claim()
-        if self._resumable and not self.resuming:
-            with atomic_file(places.join(self.folder, _RUN)) as file:
-                file.write(_sealed(self._run))
+        try:
+            if self.resumable and not self.resuming:
+                with atomic_file(places.join(self.folder, _RUN)) as file:
+                    file.write(_sealed(self._run))
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
         return self
 
     def _claim(self) -> None:
@@ -85,8 +92,12 @@ class Journal:
                 os.unlink(os.path.join(self.folder, name))
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        resumes = self._resumable and error is not None and (self.has_output or not isinstance(error, Exception))
-        if not resumes:
+        interrupted = isinstance(error, KeyboardInterrupt | SystemExit | ClusterError)
+        if self.resumable and error is not None and (self.has_output or (interrupted and self._has_notes)):
+            _log.warning(
+                "lshdb: the same command resumes this run; to give it up, delete %s", places.shown(self.folder)
+            )
+        else:
             self._remove()
             for folder in self._made:
                 with suppress(OSError):  # It stays if the output is in it.
@@ -103,10 +114,11 @@ class Journal:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def note(self, name: str, note: Any) -> None:
-        if self._resumable:
+        if self.resumable:
             url = places.join(self.folder, name)
             with places.reported("write", url, StorageError), places.opened(url, "wb") as file:
                 file.write(_sealed(note))
+            self._has_notes = True
 
     def recall(self, name: str) -> Any:
         with places.reported("read in", self.folder, StorageError):

@@ -12,8 +12,9 @@ import numpy as np
 from lshdb.corpus.runners import Runner
 from lshdb.corpus.signing import BINS, Chunk
 from lshdb.corpus.workspace import Bundle, Workspace
-from lshdb.kernels.jit import Array, Pointer, kernel, step
+from lshdb.kernels.jit import Array, kernel
 from lshdb.kernels.pointers import at, prefetch
+from lshdb.matching.join import root_of
 
 _ENTRIES_A_TASK = 1 << 20
 _LOOK_AHEAD = 16
@@ -53,19 +54,11 @@ def _link_bins(workspace: Workspace, slices: list[Slice]) -> Bundle:
     return workspace.put({"edges": edges[:count]}, fleeting=True)
 
 
-@step
-def _root(parents: Pointer, record: int) -> int:
-    while parents[record] != record:
-        parents[record] = parents[parents[record]]
-        record = parents[record]
-    return record
-
-
 @kernel
 def _unite(parents: Array, edges: Array, flatten: bool) -> None:
     """The lowest position becomes a component's root. With `flatten`, every record then points at its root."""
     for edge in range(0, edges.size, 2):
-        first, second = _root(at(parents, 0), edges[edge]), _root(at(parents, 0), edges[edge + 1])
+        first, second = root_of(at(parents, 0), edges[edge]), root_of(at(parents, 0), edges[edge + 1])
         parents[first if first > second else second] = second if first > second else first
     for record in range(parents.size if flatten else 0):
         parents[record] = parents[parents[record]]

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from lshdb.corpus.job import FileOptions, Job, Path, several
 from lshdb.corpus.linking import roots_of
+from lshdb.corpus.resolving import Wanted
 from lshdb.corpus.signing import Chunk, Signer
 from lshdb.corpus.sources import Corpus, Name, Summary
 from lshdb.corpus.workspace import Workspace
+from lshdb.errors import InputError
+from lshdb.formats import places
 from lshdb.formats.inputs import discover, spooled
+from lshdb.formats.model import FileRun
 from lshdb.kernels.jit import Array
 from lshdb.matching.join import ASKS, LISTED
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Positions and similarities, sorted by `a` and then `b`. It iterates as `(a, b, similarity)`."""
+    """Positions and similarities, in the order of `a` and then of `b`. It iterates as `(a, b, similarity)`."""
 
     a: Array
     b: Array
@@ -32,21 +36,24 @@ class Pairs:
             columns = (column[start : start + 65536].tolist() for column in (self.a, self.b, self.similarity))
             yield from zip(*columns, strict=True)
 
-    def clusters(self) -> list[list[int]]:
-        """The groups of positions that chains of pairs connect. Two members of a group need not match."""
-        members, edges = np.unique(np.stack([self.a, self.b], axis=1), return_inverse=True)
-        roots = roots_of(len(members), edges)
-        order = np.argsort(roots, kind="stable")
-        groups = np.split(members[order], np.flatnonzero(np.diff(roots[order])) + 1)
-        return [group.tolist() for group in groups if len(group)]
+
+def connected(pairs: Pairs) -> list[list[int]]:
+    """The groups of positions that chains of pairs connect. Two members of a group need not match."""
+    members, edges = np.unique(np.stack([pairs.a, pairs.b], axis=1), return_inverse=True)
+    roots = roots_of(len(members), edges)
+    order = np.argsort(roots, kind="stable")
+    groups = np.split(members[order], np.flatnonzero(np.diff(roots[order])) + 1)
+    return [group.tolist() for group in groups if len(group)]
 
 
-def find_pairs(job: Job, chunks: Sequence[Chunk], workspace: Workspace, second_side: int | None) -> Pairs:
+def find_pairs(
+    job: Job, chunks: Sequence[Chunk], workspace: Workspace, second_side: int | None, wanted: Wanted
+) -> Pairs:
     """Among all records, or between those before the position `second_side` and the rest."""
     roles = np.full(sum(chunk.count for chunk in chunks), ASKS + LISTED, np.uint8)
     if second_side is not None:
         roles[:second_side], roles[second_side:] = LISTED, ASKS
-    later, earlier, similarity = job.match(chunks, workspace, roles, None, first_only=False)
+    later, earlier, similarity = job.match(chunks, workspace, roles, None, wanted)
     order = np.lexsort((later, earlier))
     return Pairs(earlier[order], later[order], similarity[order])
 
@@ -65,22 +72,61 @@ class FilePairs:
     def __iter__(self) -> Iterator[tuple[Name, Name, float]]:
         return ((self.names[a], self.names[b], similarity) for a, b, similarity in self.pairs)
 
-    def clusters(self) -> list[list[Name]]:
-        return [[self.names[place] for place in cluster] for cluster in self.pairs.clusters()]
+
+class FileClusters(NamedTuple):
+    clusters: list[list[Name]]
+    summary: Summary
 
 
 def pairs_files(
     inputs: Path | Sequence[Path], against: Path | Sequence[Path] | None = None, **options: Unpack[FileOptions]
 ) -> FilePairs:
     """This is `lshdb pairs`, and takes its options. With `against`, `a` is from the inputs and `b` from there."""
-    job = Job(None, **options)
-    shards = discover(several(inputs), job.format)
-    others = discover(several(against), job.format) if against else []
-    with job.temporary_journal() as journal, spooled([*shards, *others]) as readable:
+    return _file_pairs(Job(None, **options), several(inputs), several(against), "all")
+
+
+def clusters_files(
+    inputs: Path | Sequence[Path], against: Path | Sequence[Path] | None = None, **options: Unpack[FileOptions]
+) -> FileClusters:
+    """This is `lshdb pairs --clusters`. It never holds all pairs, so a cluster may have millions of records."""
+    found = _file_pairs(Job(None, **options), several(inputs), several(against), "spanning")
+    return FileClusters([[found.names[place] for place in group] for group in connected(found.pairs)], found.summary)
+
+
+def _file_pairs(job: Job, inputs: Sequence[str], against: Sequence[str], wanted: Wanted) -> FilePairs:
+    ours, theirs = discover(inputs, job.format), discover(against, job.format) if against else []
+    job.require_files([shard.url for shard in (*ours, *theirs)])
+    if {shard.url for shard in ours if shard.is_stream} & {shard.url for shard in theirs}:
+        raise InputError("a pipe can be read only once; leave out --against to find the pairs within it")
+    with job.temporary_journal() as journal, spooled([*ours, *theirs]) as readable:
         workspace = job.workspace(journal.folder)
         corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within), journal)
-        pairs = find_pairs(job, corpus.chunks, workspace, corpus.starts[len(shards)] if others else None)
+        pairs = find_pairs(job, corpus.chunks, workspace, corpus.starts[len(ours)] if theirs else None, wanted)
+        if theirs:
+            pairs = _with_each_record_once(pairs, corpus, len(ours))
         is_named = np.zeros(len(corpus.records), np.bool_)
         is_named[pairs.a] = is_named[pairs.b] = True
-        places, names = np.cumsum(is_named) - 1, corpus.names(np.flatnonzero(is_named))
-        return FilePairs(Pairs(places[pairs.a], places[pairs.b], pairs.similarity), names, corpus.summary)
+        numbers, names = np.cumsum(is_named) - 1, corpus.names(np.flatnonzero(is_named))
+        return FilePairs(Pairs(numbers[pairs.a], numbers[pairs.b], pairs.similarity), names, corpus.summary)
+
+
+def _files(corpus: Corpus, numbers: range) -> Iterator[tuple[str, slice]]:
+    """The real name of each file in these shards, and the positions of its records."""
+    for number in numbers:
+        shard, start, stop = corpus.shards[number], corpus.starts[number], corpus.starts[number + 1]
+        if isinstance(shard, FileRun):
+            for position, row in enumerate(corpus.rows[start:stop].tolist(), start):
+                yield places.resolved(shard.members[row - 1].url), slice(position, position + 1)
+        else:
+            yield places.resolved(shard.url), slice(start, stop)
+
+
+def _with_each_record_once(pairs: Pairs, corpus: Corpus, first_side: int) -> Pairs:
+    """A file on both sides is read twice. Its records go by their first positions, and do not pair with themselves."""
+    ours, positions = dict(_files(corpus, range(first_side))), np.arange(len(corpus.records))
+    for name, again in _files(corpus, range(first_side, len(corpus.shards))):
+        if name in ours:
+            positions[again] = positions[ours[name]]
+    others = positions[pairs.b]
+    distinct = pairs.a != others
+    return Pairs(pairs.a[distinct], others[distinct], pairs.similarity[distinct])

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,7 @@ class Keep:
                 rest = number - int(float(number)) if isinstance(number, int) else 0
                 ranks[place] = (math.inf, 1) if math.isnan(number) else (sign * float(number), sign * rest)
             except (ValueError, OverflowError):
-                bad.append(
-                    (place, f"{self.field} is {value!r:.60}; --keep needs a number like 1.5 or a date like 2020-12-31")
-                )
+                bad.append((place, f"{self.field} is {value!r:.60}, not a number like 1.5 or a date like 2020-12-31"))
         return ranks, bad
 
 
@@ -64,9 +63,9 @@ def _number(value: Any) -> int | float:
     match value:
         case None:
             return math.nan
-        case int():
-            return value
-        case float() | Decimal():
+        case Integral():
+            return int(value)
+        case Real() | Decimal():
             return float(value)
         case datetime():
             return value.replace(tzinfo=value.tzinfo or UTC).timestamp()

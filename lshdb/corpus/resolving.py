@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from lshdb.settings import Settings
 
 _TASKS_A_WORKER = 8
 
+# Each record's earliest match, every match, or enough of them to connect the same clusters.
+Wanted = Literal["first", "all", "spanning"]
+
 
 @dataclass(frozen=True)
 class _Task:
@@ -36,10 +40,11 @@ class _Resolver:
     records: Records
     settings: Settings
     workspace: Workspace
-    first_only: bool
+    wanted: Wanted
 
     def __call__(self, task: _Task) -> Bundle:
-        join = Join(self.settings, len(task.positions), self.first_only, self.workspace.allocate)
+        first_only, spanning = self.wanted == "first", self.wanted == "spanning"
+        join = Join(self.settings, len(task.positions), first_only, self.workspace.allocate, spanning)
         found, taken = [], 0
         for sets, keys in ordered_map(self._sets, self._runs(task), task.threads):
             found.append(join.take(sets, keys, task.roles[taken : taken + len(keys)]))
@@ -67,9 +72,9 @@ def _tasks(positions: Array, roots: Array, lengths: Array, roles: Array, workspa
     starts = np.flatnonzero(np.diff(roots, prepend=-1))
     sizes = np.add.reduceat(lengths.astype(np.int64) + 256, starts)
     total, bounds = int(sizes.sum()), np.append(starts, len(positions))
-    wanted = min(max(total // (_TASKS_A_WORKER * workspace.workers), RUN_BYTES), _block_bytes(workspace))
+    task_bytes = min(max(total // (_TASKS_A_WORKER * workspace.workers), RUN_BYTES), _block_bytes(workspace))
     tasks = []
-    for run in sorted(runs(sizes - 256, wanted), key=lambda run: -sizes[run].sum()):
+    for run in sorted(runs(sizes - 256, task_bytes), key=lambda run: -sizes[run].sum()):
         which = slice(bounds[run.start], bounds[run.stop])
         dwarfs = not workspace.shared and sizes[run].sum() * workspace.workers > total
         tasks.append(_Task(positions[which], lengths[which], roles[which], workspace.workers if dwarfs else 1))
@@ -81,7 +86,7 @@ def resolve(
     roots: Array,
     roles: Array,
     order: Array | None,
-    first_only: bool,
+    wanted: Wanted,
     settings: Settings,
     workspace: Workspace,
     runner: Runner,
@@ -96,7 +101,7 @@ def resolve(
     lengths = records.column("lengths", np.int32)[positions]
     tasks, found = _tasks(positions, roots[positions], lengths, roles[positions], workspace), []
     with progress("matching", len(positions), shown, " records") as advance:
-        bundles = runner.map(_Resolver(records, settings, workspace, first_only), tasks)
+        bundles = runner.map(_Resolver(records, settings, workspace, wanted), tasks)
         for task, bundle in zip(tasks, bundles, strict=True):
             found.append([bundle.read(name) for name in Matched._fields])
             advance(len(task.positions))

@@ -72,7 +72,7 @@ class Signer:
                 bad = sorted(bad + [(int(rows[place]), cause) for place, cause in unranked])
                 good = np.delete(np.arange(len(rows)), [place for place, _ in unranked])
                 contents, rows, arrays["ranks"] = contents.take(good), rows[good], arrays["ranks"][good]
-                ids, scopes = [ids[place] for place in good], scopes and [scopes[place] for place in good]
+                ids, scopes = (column and [column[place] for place in good] for column in (ids, scopes))
 
         table, sizes = np.empty((len(rows), KEYS + self.settings.bands), np.uint64), np.empty(len(rows), np.int64)
         hashed_scopes = scope_hashes(scopes) if scopes else np.zeros(len(rows), np.uint64)

@@ -48,7 +48,7 @@ class Tally:
 @dataclass
 class Summary:
     sources: list[Tally]
-    short: int = 0  # texts no longer than the shingle, which match only their equals
+    short: int = 0  # texts no longer than a shingle of words, which match only their equals
     resumed: int = 0  # shards that a killed run had finished reading or writing
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -80,7 +80,9 @@ class Corpus:
                 tally.read += chunk.count + len(chunk.bad)
                 tally.skipped += len(chunk.bad)
                 tally.empty += chunk.empty
-                self.summary.short += chunk.short if job.settings.kind == "text" else 0
+                self.summary.short += (
+                    chunk.short if (job.settings.kind, job.settings.shingle_unit) == ("text", "word") else 0
+                )
                 self.chunks.append(chunk)
                 advance(chunk.size)
         self.rows, self.records = np.concatenate(rows), Records(self.chunks, job.settings.bands)

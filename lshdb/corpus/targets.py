@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,18 +11,15 @@ import xxhash
 from lshdb.corpus.job import Job, several
 from lshdb.corpus.journal import Journal, folder_for
 from lshdb.corpus.runners import Threads
-from lshdb.errors import InputError
+from lshdb.errors import Error, InputError
 from lshdb.formats import places
 from lshdb.formats.inputs import is_one_file
 from lshdb.formats.model import Fields, Selection, Shard
-from lshdb.formats.outputs import check_destination, destinations
+from lshdb.formats.outputs import check_destination, check_folder, destinations, files_written
 from lshdb.formats.writing import write
 from lshdb.progress import progress
 
-
-def _is_stream(url: str) -> bool:
-    entry = places.look_up(url)
-    return entry is not None and entry.kind == "stream"
+_WRITING = "writing"
 
 
 class Targets:
@@ -33,6 +31,8 @@ class Targets:
         self._inputs, self._shards, self._out = inputs, shards, out
         self.outputs = [] if out is None else destinations(inputs, shards, out, force=True)
         self.reports, self._db = [places.absolute(report) for report in reports], db and os.path.abspath(db)
+        if db and places.is_remote(db):
+            raise InputError(f"the index must be on a local disk, not at {places.shown(db)}")
         names = [
             *{places.resolved(url) for url in self.outputs},
             *map(places.resolved, [*self.reports, *several(self._db)]),
@@ -43,9 +43,8 @@ class Targets:
     def journal(self, job: Job, run: object, force: bool) -> Journal:
         """`run` is None for a dry run. Existing files are refused, unless a killed twin of this run wrote them."""
         out = self._out and places.absolute(self._out)
-        streams = any(shard.is_stream for shard in self._shards) or (out is not None and _is_stream(out))
-        if job.runner.shared and streams:
-            raise InputError("a cluster's workers cannot reach a pipe; name files that they can all open")
+        streams = any(shard.is_stream for shard in self._shards) or (out is not None and places.is_stream(out))
+        job.require_files([shard.url for shard in self._shards] + self.outputs[:1])
         base = job.work_folder
         if out and run and not streams and (base or job.runner.shared or not places.is_remote(out)):
             # A folder of outputs may be writable where its parent is not.
@@ -53,11 +52,35 @@ class Targets:
             journal = Journal(folder_for(beside, base), (run, self._shards, self.outputs, self.reports, self._db))
         else:
             journal = job.temporary_journal()
-        if self._out is not None and run and not (force or journal.resuming):
+        if run:
+            self._check(job, force or self._wrote_what_exists(journal))
+        return journal
+
+    def _wrote_what_exists(self, journal: Journal) -> bool:
+        """Whether a killed twin had come to writing, and no output that it finished has been replaced since."""
+        if not journal.recall(_WRITING):
+            return False
+        for number, (shard, url) in enumerate(zip(self._shards, self.outputs, strict=True)):
+            if note := journal.recall(f"wrote-{number}"):
+                stamps = zip(_stamps(shard, url), note[1:], strict=True)
+                if any(now not in (None, then) for now, then in stamps):
+                    return False
+        return True
+
+    def _check(self, job: Job, force: bool) -> None:
+        if self._out is not None and not force:
             destinations(self._inputs, self._shards, self._out)
         for report in self.reports:
-            check_destination(report, self._shards, force or journal.resuming or not run, self._inputs)
-        return journal
+            check_destination(report, self._shards, force, self._inputs)
+        if self._db:
+            check_folder(self._db, self._inputs)
+        if job.runner.shared and self.outputs and not places.is_remote(self.outputs[0]):
+            folder = places.nearest_folder(files_written(self._shards[0], self.outputs[0])[0])
+            job.runner.require_shared(folder, "name an output on storage that they share")
+
+
+def _stamps(shard: Shard, url: str) -> list[str | None]:
+    return [entry.stamp if entry else None for entry in map(places.look_up, files_written(shard, url))]
 
 
 @dataclass(frozen=True)
@@ -70,8 +93,7 @@ class Output:
     def note(self) -> list[str | None]:
         """Equal to an earlier note if that run wrote the same, and the file has not changed since."""
         chosen = self.selection.rows.tobytes() + ascii(self.selection.duplicates).encode()
-        entry = places.look_up(self.url)
-        return [xxhash.xxh3_128_hexdigest(chosen), entry.stamp if entry else None]
+        return [xxhash.xxh3_128_hexdigest(chosen), *_stamps(self.shard, self.url)]
 
 
 def _write_one(fields: Fields, workers: int, output: Output) -> None:
@@ -85,13 +107,19 @@ def write_outputs(outputs: list[Output], job: Job, journal: Journal) -> set[int]
         for output in outputs
         if journal.resuming and journal.recall(f"wrote-{output.number}") == output.note()
     }
-    runner = Threads(1) if _is_stream(outputs[0].url) else job.runner
-    outputs = [output for output in outputs if output.number not in done]
-    inner = job.threads if runner.workers == 1 or runner.shared else -(-job.threads // max(1, len(outputs)))
+    in_turn = places.is_stream(outputs[0].url)
+    runner, outputs = Threads(1) if in_turn else job.runner, [one for one in outputs if one.number not in done]
+    inner = job.threads if in_turn else min(job.threads, -(-runner.workers // max(1, len(outputs))))
+    journal.note(_WRITING, True)
     with progress("writing", sum(output.shard.size for output in outputs), job.shown) as advance:
-        journal.has_output |= len(outputs) > 1  # One may be finished by the time another fails.
-        for output, _ in zip(outputs, runner.map(partial(_write_one, job.fields, inner), outputs), strict=True):
-            journal.has_output = True
-            journal.note(f"wrote-{output.number}", output.note())
-            advance(output.shard.size)
+        try:
+            for output, _ in zip(outputs, runner.map(partial(_write_one, job.fields, inner), outputs), strict=True):
+                journal.has_output = True
+                if journal.resumable:
+                    journal.note(f"wrote-{output.number}", output.note())
+                advance(output.shard.size)
+        except Exception:  # A later one may be finished by the time an earlier one fails.
+            with suppress(Error):
+                journal.has_output |= len(outputs) > 1 and any(any(_stamps(one.shard, one.url)) for one in outputs)
+            raise
     return done

@@ -15,6 +15,7 @@ from lshdb.formats.spans import copy_spans
 from lshdb.kernels.jit import Array
 
 Layout = dict[str, tuple[int, int, str]]  # name: (offset, bytes, dtype)
+_GAP_WORTH_A_REQUEST = 1 << 20  # An object store sends about this much in the time that a request takes.
 _budget_lock = threading.Lock()
 
 
@@ -35,9 +36,12 @@ class Bundle:
         result = np.empty((size // width if stop is None else stop) - start, dtype)
         with places.reported("read", self.url, StorageError), places.opened(self.url, "rb") as file:
             file.seek(offset + start * width)
-            if file.readinto(result.view(np.uint8).data) != result.nbytes:
-                raise StorageError(f"the work file {self.url} is cut short")
+            self._require_whole(file.readinto(result.view(np.uint8).data), result.nbytes)
         return result
+
+    def _require_whole(self, got: int, wanted: int) -> None:
+        if got != wanted:
+            raise StorageError(f"the work file {places.shown(self.url)} is cut short")
 
     def gather(self, name: str, starts: Array, ends: Array, target: Array, offsets: Array) -> None:
         """Copy spans of an array's bytes to offsets in `target`."""
@@ -47,14 +51,20 @@ class Bundle:
         first = (self.layout or {})[name][0]
         with places.reported("read", self.url, StorageError):
             if places.is_remote(self.url):
+                order = np.argsort(starts, kind="stable")
+                gaps = np.flatnonzero(starts[order[1:]] - ends[order[:-1]] > _GAP_WORTH_A_REQUEST) + 1
                 system, path = places.file_system(self.url)
-                bounds = (first + starts).tolist(), (first + ends).tolist()
-                spans = system.cat_ranges([path] * len(starts), *bounds, on_error="raise")
-                for offset, span in zip(offsets.tolist(), spans, strict=True):
-                    target[offset : offset + len(span)] = np.frombuffer(span, np.uint8)
+                for near in np.split(order, gaps):
+                    low, high = int(starts[near[0]]), int(ends[near].max())
+                    data = system.cat_file(path, start=first + low, end=first + high) if high > low else b""
+                    self._require_whole(len(data), high - low)
+                    copy_spans(
+                        target, offsets[near], np.frombuffer(data, np.uint8), starts[near] - low, ends[near] - low
+                    )
             else:
                 with open(self.url, "rb") as file:
                     mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._require_whole(len(mapped), sum(size for _, size, _ in (self.layout or {}).values()))
                 copy_spans(target, offsets, np.frombuffer(mapped, np.uint8)[first:], starts, ends)
 
     def is_intact(self) -> bool:

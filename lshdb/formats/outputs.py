@@ -39,14 +39,21 @@ def destinations(inputs: Sequence[str], shards: Sequence[Shard], out: str, force
         raise InputError(f"{out} is a file, but these inputs give a folder of outputs; name a folder")
     else:
         urls = [places.join(url, shard.relative) for shard in shards]
-    files = [
-        places.join(url, file.relative) if isinstance(shard, FileRun) else url
-        for shard, url in zip(shards, urls, strict=True)
-        for file in shard.files
-    ]
+    files = [file for shard, url in zip(shards, urls, strict=True) for file in files_written(shard, url)]
     _check_files(files, shards, force)
     _check_outside(inputs, [url, *files])
     return urls
+
+
+def files_written(shard: Shard, url: str) -> list[str]:
+    """The files that writing a shard to its destination may make."""
+    return [places.join(url, file.relative) for file in shard.files] if isinstance(shard, FileRun) else [url]
+
+
+def check_folder(path: str, inputs: Sequence[str]) -> None:
+    """Refuse a local folder to fill that cannot be written, or lies in one of the folders of `inputs`."""
+    _check_writable(path if os.path.exists(path) else places.nearest_folder(path))
+    _check_outside(inputs, [path])
 
 
 def check_destination(url: str, shards: Sequence[Shard], force: bool = False, inputs: Sequence[str] = ()) -> None:
@@ -109,11 +116,13 @@ def _check_files(urls: Sequence[str], shards: Sequence[Shard], force: bool) -> N
             raise InputError(f"{url} is a folder; name a file")
         if entry and entry.kind == "file" and not force:
             raise InputError(f"{url} exists; give --force to replace it")
-    for folder in {os.path.dirname(url) for url in urls if url.startswith("/") and not places.look_up(url)}:
-        while not os.path.lexists(folder):
-            folder = os.path.dirname(folder)
-        if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
-            raise StorageError(f"cannot write in {folder}: it is not a writable folder")
+    for folder in {places.nearest_folder(url) for url in urls if url.startswith("/") and not places.look_up(url)}:
+        _check_writable(folder)
+
+
+def _check_writable(folder: str) -> None:
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+        raise StorageError(f"cannot write in {folder}: it is not a writable folder")
 
 
 def _check_outside(inputs: Sequence[str], urls: Sequence[str]) -> None:

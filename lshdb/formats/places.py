@@ -105,6 +105,17 @@ def look_up(url: str) -> Entry | None:
     return Entry("file", status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}")
 
 
+def is_stream(url: str) -> bool:
+    entry = None if is_remote(url) else look_up(url)
+    return entry is not None and entry.kind == "stream"
+
+
+def nearest_folder(path: str) -> str:
+    """The closest entry above a local path that exists."""
+    folder = os.path.dirname(path)
+    return folder if os.path.lexists(folder) else nearest_folder(folder)
+
+
 def opened(url: str, mode: str) -> Any:
     """A binary file that reads no more than it is asked for."""
     if is_remote(url):

@@ -13,9 +13,9 @@ from lshdb.kernels.hashing import ZERO
 from lshdb.kernels.jit import Array, Pointer, kernel, step
 from lshdb.kernels.pointers import as_word, at, copy, view
 from lshdb.matching.exact import fill_table, similarity_to
-from lshdb.matching.postings import USED, Allocator, collect, listed_under, new_postings, post
+from lshdb.matching.postings import USED, Allocator, collect, listed_under, new_postings, newest_entry, post
 from lshdb.matching.prefixes import RANKS, count_features, prefix_keys
-from lshdb.matching.sets import Sets, feature_count, may_match, table_for
+from lshdb.matching.sets import LOW_HALF, Sets, feature_count, may_match, table_for
 from lshdb.settings import Settings
 
 # The roles of a record, to be added together.
@@ -54,6 +54,59 @@ def _move_earliest_to_front(owners: Pointer, count: int) -> None:
             owners[0], owners[index] = owners[index], owners[0]
 
 
+@step
+def root_of(parents: Pointer, record: int) -> int:
+    """The record that stands for a cluster, in a union-find forest."""
+    while parents[record] != record:
+        parents[record] = parents[parents[record]]
+        record = parents[record]
+    return record
+
+
+@step
+def _connect(
+    postings: Pointer,
+    jumps: Pointer,
+    key: np.uint64,
+    position: int,
+    packed: Pointer,
+    band_keys: Pointer,
+    bands: int,
+    threshold: float,
+    arena: Pointer,
+    parents: Pointer,
+    table: Pointer,
+    mask: np.uint64,
+    matches: Pointer,
+    state: Pointer,
+) -> None:
+    """Walk one chain, and take in each cluster that has a match there.
+
+    jumps[entry] - 1 lies past a stretch of entries that are all in one cluster. Clusters only grow, so that stays
+    true, and n near-copies cost about n steps instead of n * n.
+    """
+    entry, stretch = newest_entry(postings, key), 0
+    while entry:
+        following, other = int64(postings[2 * entry] & LOW_HALF), at(arena, int64(postings[2 * entry + 1]))
+        root = root_of(parents, int64(other[_POSITION]))
+        if root != position and int64(other[_MARK]) != position + 1:
+            other[_MARK], theirs = position + 1, at(other, _KEYS + bands)
+            if may_match(packed, theirs, threshold) and _share_a_key(band_keys, at(other, _KEYS), bands):
+                similarity = similarity_to(table, mask, packed, theirs)
+                if similarity >= threshold:
+                    match = at(matches, 3 * state[_MATCH_COUNT])
+                    match[0], match[1], match[2] = position, other[_POSITION], as_word(similarity)
+                    state[_MATCH_COUNT] += 1
+                    parents[root] = root = position
+        if root == position:
+            following, stretch = int64(jumps[entry]) - 1 if jumps[entry] else following, stretch or entry
+            jumps[stretch] = following + 1
+        else:
+            stretch = 0
+            state[_WORK] += 1
+        entry = following
+
+
 @kernel
 def _join(
     words: Array,
@@ -69,6 +122,8 @@ def _join(
     buckets: Array,
     prefixes: Array,
     counts: Array,
+    parents: Array,
+    jumps: Array,
     table: Array,
     scratch: Array,
     candidates: Array,
@@ -96,16 +151,37 @@ def _join(
             )
         if role & ASKS:
             postings, probes, count = at(buckets, 0), band_keys, bands
-            work = listed_under(postings, probes, count)
+            work, first_jump = listed_under(postings, probes, count), 0
             if probe_count and work > probe_count:
                 prefix_work = listed_under(at(prefixes, 0), at(own_keys, prefix_count), probe_count)
                 if prefix_work < work:
+                    first_jump = buckets.size // 2
                     postings, probes, count, work = (
                         at(prefixes, 0),
                         at(own_keys, prefix_count),
                         probe_count,
                         prefix_work,
                     )
+            if parents.size:
+                mask = fill_table(at(table, 0), packed)
+                for index in range(count):
+                    _connect(
+                        postings,
+                        at(jumps, first_jump),
+                        probes[index],
+                        position,
+                        packed,
+                        band_keys,
+                        bands,
+                        threshold,
+                        at(arena, 0),
+                        at(parents, 0),
+                        at(table, 0),
+                        mask,
+                        at(matches, 0),
+                        at(state, 0),
+                    )
+                count = work = 0  # Nothing is left for the plain walk.
             count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners), 0
             for index in range(count):
                 other = at(arena, owners[index] + _KEYS)
@@ -163,13 +239,20 @@ def zeros(words: int) -> Array:
 
 
 class Join:
-    """Takes `records` records, a run at a time. With `first_only`, each reports just its earliest match."""
+    """Takes `records` records, a run at a time. With `first_only`, each reports just its earliest match.
 
-    def __init__(self, settings: Settings, records: int, first_only: bool, allocate: Allocator = zeros) -> None:
+    With `spanning`, only enough matches are reported to connect the same clusters as all of them would.
+    """
+
+    def __init__(
+        self, settings: Settings, records: int, first_only: bool, allocate: Allocator = zeros, spanning: bool = False
+    ) -> None:
         self._settings, self._first_only, self._allocate, self._records = settings, first_only, allocate, records
         self._buckets = new_postings(records * settings.bands, allocate)
         self._candidates = np.empty(records, np.int64)
         self._arena = self._prefixes = self._counts = _NONE
+        self._parents = np.arange(records if spanning else 0)
+        self._jumps = self._new_jumps()
         self._state = np.zeros(_STOP + 1, np.int64)
         self._taken = self._longest = self._prefix_entries = 0
         self._allowance = 1
@@ -187,8 +270,8 @@ class Join:
             state[_MATCH_COUNT], state[_STOP] = 0, _DONE
             done = _join(
                 *(*sets, keys, roles, done, self._taken, self._settings.threshold, self._first_only, self._allowance),
-                *(self._arena, self._buckets, self._prefixes, self._counts, table, scratch, self._candidates),
-                *(matches, state),
+                *(self._arena, self._buckets, self._prefixes, self._counts, self._parents, self._jumps),
+                *(table, scratch, self._candidates, matches, state),
             )
             found.append(matches[: state[_MATCH_COUNT]].copy())
             if state[_STOP] == _DONE:
@@ -202,6 +285,10 @@ class Join:
         self._taken += len(roles)
         later, earlier, similarity = np.concatenate(found).T
         return Matched(later.astype(np.int64), earlier.astype(np.int64), similarity.copy().view(np.float64))
+
+    def _new_jumps(self) -> Array:
+        """A word for each entry of the buckets, then for each of the prefixes."""
+        return self._allocate((len(self._buckets) + len(self._prefixes)) // 2 + 1) if len(self._parents) else _NONE
 
     def _grow_arena(self, words: int, records: int) -> None:
         used = int(self._state[_ARENA_USED])
@@ -218,4 +305,5 @@ class Join:
         self._prefixes = _NONE
         self._counts = self._allocate(1 << min(used.bit_length() - 1, 22))
         self._prefixes = new_postings(self._prefix_entries, self._allocate)
+        self._jumps = self._new_jumps()
         _list_prefixes(self._arena, used, bands, threshold, self._counts, self._prefixes, scratch)

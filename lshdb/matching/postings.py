@@ -56,11 +56,17 @@ def listed_under(postings: Pointer, keys: Pointer, count: int) -> int:
 
 
 @step
+def newest_entry(postings: Pointer, key: np.uint64) -> int:
+    """The number of the first entry of a key's chain; 0 ends a chain."""
+    return int64(_head(postings, key)[0] & LOW_HALF)
+
+
+@step
 def collect(postings: Pointer, keys: Pointer, count: int, marks: Pointer, mark: int, owners: Pointer) -> int:
     """Write out the owners under these keys, each once: marks[owner] is set to `mark`."""
     found = 0
     for index in range(count):
-        entry = 2 * int64(_head(postings, keys[index])[0] & LOW_HALF)
+        entry = 2 * newest_entry(postings, keys[index])
         while entry:
             link, owner = postings[entry], int64(postings[entry + 1])
             if (link ^ keys[index]) >> 32 == 0 and int64(marks[owner]) != mark:
