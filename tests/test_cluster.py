@@ -107,6 +107,7 @@ def test_everything_may_lie_in_an_object_store(here, machines, monkeypatch):
 def test_no_text_passes_through_the_driver(machines):
     write_shards("in", model.corpus(3, 60, length=40_000), 4)
     local = result("local")
+    result("warm", client=machines.client)  # Imports and caches would count too.
     tracemalloc.start()
     try:
         lshdb.dedup_files("in", "out", report="out/removed.jsonl", client=machines.client)
