@@ -12,7 +12,7 @@ import pytest
 from corpus_help import SURE, hidden, lines, tree, wait_for, write_shards
 
 import lshdb
-from lshdb.corpus import sources
+from lshdb.corpus import history, sources
 
 pytestmark = pytest.mark.usefixtures("here")
 TEXTS = model.corpus(6, 240)
@@ -179,3 +179,13 @@ def test_documents_deleted_before_a_resume_are_written_again(here):
     with pytest.raises(lshdb.StorageError, match="No space left"):
         lshdb.dedup_files("in", "out", report="/dev/full")
     assert Path("out/b").read_bytes() == Path("in/b").read_bytes()
+
+
+def test_an_index_that_got_only_some_survivors_is_completed(unbroken, monkeypatch):
+    batches = history.History._batches
+    with monkeypatch.context() as patch:
+        patch.setattr(history.History, "_batches", lambda self, positions: batches(self, positions[:1000]))
+        resume(db="db")
+    assert len(stored()) == 1000
+    resume(db="db", force=True)
+    assert (tree("out"), Path("removed.jsonl").read_bytes(), stored()) == unbroken

@@ -13,7 +13,8 @@ CONNECT_SECONDS = 5
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     distributed = import_extra("distributed", "dask")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs, with tracebacks, what it also raises.
+    log = logging.getLogger("distributed")  # It logs, with tracebacks, what it also raises.
+    log.handlers, log.propagate = [logging.NullHandler()], False
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
