@@ -13,8 +13,8 @@ CONNECT_SECONDS = 5
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     distributed = import_extra("distributed", "dask")
-    log = logging.getLogger("distributed")  # It logs, with tracebacks, what it also raises.
-    log.handlers, log.propagate = [logging.NullHandler()], False
+    for name in ("distributed", "distributed.client"):  # They log, with tracebacks, what they also raise.
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
