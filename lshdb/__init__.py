@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from lshdb.corpus.pairs import Pairs, clusters_files, pairs_files
     from lshdb.corpus.survey import survey
     from lshdb.formats.html import html_text
-    from lshdb.index import Index, Matches, Record, open
+    from lshdb.index import Index, Record, open
     from lshdb.integrations.asyncio import AsyncIndex, open_async
     from lshdb.matching.exact import similarity
-    from lshdb.store.offers import Match, Verdict
+    from lshdb.store.offers import Verdict
+    from lshdb.store.search import Match, Matches
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
@@ -39,13 +40,13 @@ _HOMES = {
     "pairs_files": "lshdb.corpus.pairs",
     "Pairs": "lshdb.corpus.pairs",
     "Index": "lshdb.index",
-    "Matches": "lshdb.index",
+    "Matches": "lshdb.store.search",
     "Record": "lshdb.index",
     "open": "lshdb.index",
     "AsyncIndex": "lshdb.integrations.asyncio",
     "open_async": "lshdb.integrations.asyncio",
     "html_text": "lshdb.formats.html",
-    "Match": "lshdb.store.offers",
+    "Match": "lshdb.store.search",
     "Verdict": "lshdb.store.offers",
     "overlap": "lshdb.compare",
     "passages": "lshdb.compare",

@@ -1,10 +1,10 @@
 """The index that programs use."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from types import TracebackType
-from typing import Any, NamedTuple, Self, TypeVar, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -12,22 +12,19 @@ from lshdb import values
 from lshdb.errors import InputError, MissingRecordError
 from lshdb.features.contents import Content, Contents, decode, encode
 from lshdb.maintenance.methods import Maintained
-from lshdb.matching.profiles import profile
-from lshdb.parallel import ordered_map, worker_count
-from lshdb.settings import Options, Settings, share, whole_number
+from lshdb.parallel import batched, ordered_map, worker_count
+from lshdb.settings import Options, Settings, whole_number
 from lshdb.store import editing, offers, search
 from lshdb.store.drafts import Drafts, make_label, scope_hashes
-from lshdb.store.lookup import UNLIMITED
-from lshdb.store.offers import Match, Verdict
+from lshdb.store.offers import Verdict
+from lshdb.store.search import Matches
 from lshdb.store.session import Session, Store
 from lshdb.values import Id, Scope, checked_id, checked_scope
 
-Result = TypeVar("Result")
 Entry = tuple[Id, Content] | tuple[Id, Content, Any] | tuple[Id, Content, Any, Scope]
 
 _COMMIT_BYTES = 16 << 20
 _QUERY_BYTES = 4 << 20
-_RECORD_OVERHEAD = 512
 
 
 class Record(NamedTuple):
@@ -36,12 +33,6 @@ class Record(NamedTuple):
     id: Id
     content: Any
     meta: Any
-
-
-class Matches(list[Match]):
-    """Best first, ties oldest first. `truncated` is true if a candidate budget cut the search short."""
-
-    truncated = False
 
 
 class Index(Maintained):
@@ -130,7 +121,9 @@ class Index(Maintained):
         `budget` is the most candidates to look at; what it misses is outside the recall.
         """
         contents = Contents.join([encode(content, self.store.file.settings.kind)])
-        return self.query_batch(contents, scope_hashes([checked_scope(scope)]), threshold, limit, exact, budget)[0]
+        return search.answer(
+            self.store, contents, scope_hashes([checked_scope(scope)]), threshold, limit, exact, budget
+        )[0]
 
     def query_many(
         self,
@@ -149,9 +142,9 @@ class Index(Maintained):
 
         def answer(encoded: list[bytes]) -> list[Matches]:
             scopes = np.full(len(encoded), scope_hash, np.uint64)
-            return self.query_batch(Contents.join(encoded), scopes, threshold, limit, exact, budget)
+            return search.answer(self.store, Contents.join(encoded), scopes, threshold, limit, exact, budget)
 
-        batches = _batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
+        batches = batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
         workers = 1 if self.store.open_writer() else self.workers
         return [matches for answers in ordered_map(answer, batches, workers) for matches in answers]
 
@@ -169,7 +162,7 @@ class Index(Maintained):
             record = self._find(session, id)
         contents, scopes = Contents.join([record.content]), scope_hashes([record.scope])
         room = None if limit is None else whole_number("limit", limit, 0, 2**62) + 1
-        [matches] = self.query_batch(contents, scopes, threshold, room, exact, budget)
+        [matches] = search.answer(self.store, contents, scopes, threshold, room, exact, budget)
         matches[:] = [match for match in matches if match.id != record.id][:limit]
         return matches
 
@@ -208,29 +201,6 @@ class Index(Maintained):
             listed = list(ids)  # An unfinished iteration must not hold back the commit.
         yield from listed
 
-    def query_batch(
-        self,
-        contents: Contents,
-        scopes: Any,
-        threshold: float | None,
-        limit: int | None,
-        exact: bool,
-        budget: int | None,
-    ) -> list[Matches]:
-        """For the commands: `query` on encoded contents, each with the hash of its own scope."""
-        limit = None if limit is None else whole_number("limit", limit, 0)
-        budget = UNLIMITED if budget is None else whole_number("budget", budget, 1)
-        with self.store.reading() as session:
-            settings = session.settings
-            threshold = settings.threshold if threshold is None else share("threshold", threshold)
-            found, answers = search.search(session, profile(contents, scopes, settings), threshold, exact, budget), []
-            for query, truncated in enumerate(found.cut_short):
-                ranked = search.ranked(session, found, query, limit)
-                answers.append(Matches([Match(record.id, similarity, record.meta) for similarity, record in ranked]))
-                if truncated:
-                    answers[-1].truncated = True
-            return answers
-
     @staticmethod
     def _find(session: Session, id: Id) -> Any:
         id = checked_id(id)
@@ -255,30 +225,12 @@ class Index(Maintained):
                 raise InputError(f"a record must be (id, content) or (id, content, meta), not {record!r:.60}")
             return self._encoded(*record, *(None, scope)[len(record) - 2 :])
 
-        return map(_drafts, _batched(map(encoded, records), lambda row: len(row[1]) + len(row[2]), _COMMIT_BYTES))
+        return map(_drafts, batched(map(encoded, records), lambda row: len(row[1]) + len(row[2]), _COMMIT_BYTES))
 
 
 def _drafts(rows: list[tuple[Id, bytes, bytes, Scope]]) -> Drafts:
     ids, contents, labels, scopes = zip(*rows, strict=True)
     return Drafts(ids, Contents.join(contents), labels, scope_hashes(scopes))
-
-
-def _batched(items: Iterator[Result], size_of: Callable[[Result], int], most: int) -> Iterator[list[Result]]:
-    """Lists of about `most` bytes. If `items` fails, what came before is still given out."""
-    batch, size = [], 0
-    try:
-        for item in items:
-            batch.append(item)
-            size += size_of(item) + _RECORD_OVERHEAD
-            if size >= most:
-                yield batch
-                batch, size = [], 0
-    except Exception:
-        if batch:
-            yield batch
-        raise
-    if batch:
-        yield batch
 
 
 def open_existing(path: str, readonly: bool, frozen: bool, workers: int | None) -> Index:

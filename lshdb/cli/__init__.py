@@ -1,5 +1,6 @@
 """The `lshdb` command. A command imports the library inside its function, so `--help` does not load numba."""
 
+import gc
 import logging
 import os
 import signal
@@ -32,6 +33,8 @@ def lshdb() -> None:
 
 def main() -> None:
     logging.getLogger("lshdb").addHandler(Notices())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses the threads that NumPy would start.
+    gc.set_threshold(200_000)  # Imports and batches make many objects, and next to no cycles.
     try:
         status = lshdb.main(prog_name="lshdb", standalone_mode=False)
         sys.stdout.flush()
@@ -44,4 +47,5 @@ def main() -> None:
         say(f"lshdb: error: {str(error) or 'out of memory'}")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try a failed standard output again on exit.
         status = ERROR_STATUS
+    gc.freeze()  # Or Python would search all of numba for cycles on its way out.
     sys.exit(status)

@@ -11,6 +11,7 @@ import click
 
 from lshdb.cli import options
 from lshdb.cli.output import printable, write_json, write_rows
+from lshdb.cli.texts import text_of
 from lshdb.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,16 +74,8 @@ def _are_files(a: str, b: str, files: bool | None) -> bool:
 
 
 def _text_of(path: str) -> str:
-    from lshdb.features.contents import MAX_CONTENT_BYTES
-
     with click.open_file(path, "rb") as file:
-        data = file.read(MAX_CONTENT_BYTES + 1)
-    if len(data) > MAX_CONTENT_BYTES:
-        raise InputError(f"{path} has more than {MAX_CONTENT_BYTES:,} bytes, which is the limit")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save the file as UTF-8") from None
+        return text_of(file)
 
 
 def _stored(db: str, names: Sequence[str], shingle: str | None) -> tuple[list[Any], str]:

@@ -13,6 +13,7 @@ import click
 
 from lshdb.cli import handles, options
 from lshdb.cli.output import say, write_json, write_rows
+from lshdb.cli.texts import text_of
 from lshdb.errors import InputError
 from lshdb.progress import progress
 from lshdb.settings import Kind, Settings
@@ -169,16 +170,9 @@ def query(db: str, text: str | None, file: BinaryIO | None, id: str | None, **gi
 
 
 def _single(text: str, file: BinaryIO | None, kind: Kind) -> "Contents":
-    from lshdb.features.contents import MAX_CONTENT_BYTES, Contents
+    from lshdb.features.contents import Contents
 
-    if file is not None:
-        data = file.read(MAX_CONTENT_BYTES + 1)
-        if len(data) > MAX_CONTENT_BYTES:
-            raise InputError(f"{file.name} is past the limit of {MAX_CONTENT_BYTES:,} bytes for one query")
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"{file.name} is not UTF-8 text; save it as UTF-8") from None
+    text = text if file is None else text_of(file)
     try:
         content = text if kind == "text" else json.loads(text)
     except (ValueError, RecursionError):
@@ -188,11 +182,12 @@ def _single(text: str, file: BinaryIO | None, kind: Kind) -> "Contents":
 
 
 def _answers(index: "Index", contents: "Contents", scopes: list[Any], given: dict[str, Any]) -> list["Matches"]:
+    from lshdb.store import search
     from lshdb.store.drafts import scope_hashes
 
     def ask(scopes: list[Any]) -> list["Matches"]:
         how = (given[name] for name in ("threshold", "limit", "exact", "budget"))
-        return index.query_batch(contents, scope_hashes(scopes), *how)
+        return search.answer(index.store, contents, scope_hashes(scopes), *how)
 
     if given["scope"] is None:
         return ask(scopes)

@@ -16,6 +16,7 @@ import numba
 import platformdirs
 import xxhash
 from numba.core import event, types
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -37,13 +38,19 @@ def _cache_folder() -> str:
 CACHE_FOLDER = _cache_folder()
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that it can compile, SciPy included. These kernels link to none of it.
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on its first call, and keep it on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
         with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)
     finally:
         numba.config.CACHE_DIR = users_folder
     return compiled

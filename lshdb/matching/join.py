@@ -15,7 +15,7 @@ from lshdb.kernels.pointers import as_word, at, copy, view
 from lshdb.matching.exact import fill_table, similarity_to
 from lshdb.matching.postings import USED, Allocator, collect, listed_under, new_postings, newest_entry, post
 from lshdb.matching.prefixes import RANKS, count_features, prefix_keys
-from lshdb.matching.sets import LOW_HALF, Sets, feature_count, may_match, table_for
+from lshdb.matching.sets import LOW_HALF, Sets, feature_count, table_for, upper_bound
 from lshdb.settings import Settings
 
 # The roles of a record, to be added together.
@@ -40,9 +40,10 @@ class Matched(NamedTuple):
 
 
 @step
-def _share_a_key(keys: Pointer, others: Pointer, bands: int) -> bool:
-    band = 0
-    while band < bands and keys[band] != others[band]:
+def _is_likely(packed: Pointer, keys: Pointer, listed: Pointer, bands: int, threshold: float) -> bool:
+    """Whether the summaries allow a match with a listed record, and the two share a band key."""
+    band = 0 if upper_bound(packed, at(listed, _KEYS + bands), threshold) >= threshold else bands
+    while band < bands and keys[band] != listed[_KEYS + band]:
         band += 1
     return band < bands
 
@@ -91,7 +92,7 @@ def _connect(
         root = root_of(parents, int64(other[_POSITION]))
         if root != position and int64(other[_MARK]) != position + 1:
             other[_MARK], theirs = position + 1, at(other, _KEYS + bands)
-            if may_match(packed, theirs, threshold) and _share_a_key(band_keys, at(other, _KEYS), bands):
+            if _is_likely(packed, band_keys, other, bands, threshold):
                 similarity = similarity_to(table, mask, packed, theirs)
                 if similarity >= threshold:
                     match = at(matches, 3 * state[_MATCH_COUNT])
@@ -184,8 +185,7 @@ def _join(
                 count = work = 0  # Nothing is left for the plain walk.
             count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners), 0
             for index in range(count):
-                other = at(arena, owners[index] + _KEYS)
-                if may_match(packed, at(other, bands), threshold) and _share_a_key(band_keys, other, bands):
+                if _is_likely(packed, band_keys, at(arena, owners[index]), bands, threshold):
                     owners[likely] = owners[index]
                     likely += 1
             mask = fill_table(at(table, 0), packed) if likely else ZERO

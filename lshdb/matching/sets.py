@@ -24,6 +24,7 @@ from lshdb.kernels.pointers import as_float, as_word, at, clear, copy, count_one
 SIZES, MASS, DIGEST, SCOPE, HEADER = range(5)
 LOW_HALF = np.uint64(2**32 - 1)
 _BITS_A_FEATURE = 2  # Rounded up to a power of two. At threshold 0.8 this rules out nearly all pairs below 0.77.
+EQUAL = 2.0  # The bound of two sets with one size, bitmap and 64-bit digest, which are taken to be the same set.
 LENIENCE = 1 - 1e-9  # Bounds are loosened by far more than their rounding error.
 
 
@@ -141,14 +142,12 @@ def pack(features: Features, scopes: Array) -> Sets:
 
 
 @step
-def may_match(first: Pointer, second: Pointer, threshold: float) -> bool:
-    """False only if two summaries prove that the sets do not match."""
+def upper_bound(first: Pointer, second: Pointer, threshold: float) -> float:
+    """From two summaries: EQUAL, or what the similarity cannot exceed. Any bound below the threshold may be 0."""
     mass, other_mass = as_float(first[MASS]), as_float(second[MASS])
-    if threshold == 1 and first[DIGEST] != second[DIGEST]:
-        return False
-    threshold *= LENIENCE
-    if first[SCOPE] != second[SCOPE] or mass < threshold * other_mass or other_mass < threshold * mass:
-        return False
+    lighter, heavier = (mass, other_mass) if mass < other_mass else (other_mass, mass)
+    if first[SCOPE] != second[SCOPE] or lighter < threshold * LENIENCE * heavier:
+        return 0.0
     if summary_length(first) > summary_length(second):
         first, second = second, first
     short, long = summary_length(first) - HEADER, summary_length(second) - HEADER
@@ -164,4 +163,12 @@ def may_match(first: Pointer, second: Pointer, threshold: float) -> bool:
                 word ^= second[HEADER + place]
                 place += short
             differing += count_ones(word)
-    return differing * (1 + threshold) <= (mass + other_mass) * (1 - threshold)
+    if differing == 0 and lighter == heavier and first[SIZES] == second[SIZES] and first[DIGEST] == second[DIGEST]:
+        return EQUAL
+    if threshold == 1 or lighter == 0:
+        return 0.0
+    if short == 0:
+        return lighter / heavier / LENIENCE
+    shared = (mass + other_mass - differing) / 2
+    shared = shared if shared < lighter else lighter
+    return shared / (mass + other_mass - shared)

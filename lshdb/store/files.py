@@ -92,7 +92,6 @@ class File:
         self.addresses = np.zeros(2 * _ADDRESS_SLOTS, np.uint64)  # Where kernels found nodes and summaries.
         self.addresses_start = self.addresses.ctypes.data
         self.latest: tuple[int, Head] = -1, Head.empty()  # A transaction id, and its head.
-        self.recent: Any = None  # For `search`.
         self.env: Any = None
         engine: dict[str, Any] = {"lib_version": 0} if new_settings else {}  # An existing file tells its own.
         try:

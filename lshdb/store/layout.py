@@ -143,7 +143,7 @@ class Head:
     root: int = 0
     next_node: int = 1
     next_number: int = 1
-    epoch: int = 0  # rises when a stored block of summaries, or a record, is rewritten
+    epoch: int = 0  # rises when a stored block of summaries is rewritten
     records: int = 0
     copies: int = 0
     superseded: int = 0  # 1 once a rebuilt file has taken this one's place

@@ -9,7 +9,7 @@ from lshdb.kernels.hashing import ZERO, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
 from lshdb.kernels.pointers import at, prefetch, view
 from lshdb.matching.profiles import Profiles
-from lshdb.matching.sets import DIGEST, LOW_HALF, SCOPE, Sets, empty_table, find_slot, may_match, summary_length
+from lshdb.matching.sets import DIGEST, LOW_HALF, SCOPE, Sets, empty_table, find_slot, summary_length, upper_bound
 from lshdb.store import addresses
 from lshdb.store.addresses import ROOT, node_address
 from lshdb.store.session import Session
@@ -27,6 +27,7 @@ class Candidates(NamedTuple):
     """Query i has numbers[offsets[i]:offsets[i + 1]]."""
 
     numbers: Array
+    bounds: Array  # beside the numbers: see `upper_bound`
     offsets: Array
     cut_short: Array  # whether the budget stopped query i
 
@@ -138,6 +139,7 @@ def _find(
     first: int,
     scratch: Array,
     numbers: Array,
+    bounds: Array,
     offsets: Array,
     cut_short: Array,
 ) -> int:
@@ -173,8 +175,9 @@ def _find(
                 if index + 4 < count:
                     prefetch(summary_of(access, at(open_block, 0), found[index + 4])[0])
                 summary, present = summary_of(access, at(open_block, 0), found[index])
-                found[distinct] = found[index]
-                distinct += present and may_match(packed, summary, threshold)
+                bound = upper_bound(packed, summary, threshold) if present else 0.0
+                found[distinct], bounds[offsets[query] + distinct] = found[index], bound
+                distinct += bound >= threshold
         offsets[query + 1] = offsets[query] + distinct
     return cut_short.size
 
@@ -182,18 +185,20 @@ def _find(
 def _look_up(session: Session, keys: Array, table: int, sets: Sets, threshold: float, budget: int) -> Candidates:
     head, count, width = session.head, len(keys), table_width(session.settings.bands)
     offsets, cut_short = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
-    numbers, done = np.empty(_FIRST_ROOM + 8 * count, np.int64), 0
+    room, done = _FIRST_ROOM + 8 * count, 0
+    numbers, bounds = np.empty(room, np.int64), np.empty(room)
     while True:
-        scratch = np.empty(4 * len(numbers), np.uint64)
         done = _find(
             *(addresses.reach(session), head.staged, head.open_block, keys, table, width, *sets, threshold),
-            *(budget, done, scratch, numbers, offsets, cut_short),
+            *(budget, done, np.empty(4 * room, np.uint64), numbers, bounds, offsets, cut_short),
         )
         addresses.raise_if_failed(session)
+        filled = offsets.item(done)
         if done == count:
-            return Candidates(numbers[: offsets[-1]], offsets, cut_short)
-        filled, numbers = numbers[: offsets[done]], np.empty(8 * len(numbers), np.int64)
-        numbers[: len(filled)] = filled
+            return Candidates(numbers[:filled], bounds[:filled], offsets, cut_short)
+        room, earlier = 16 * room, (numbers[:filled], bounds[:filled])
+        numbers, bounds = np.empty(room, np.int64), np.empty(room)
+        numbers[:filled], bounds[:filled] = earlier
 
 
 def by_bands(session: Session, profiles: Profiles, threshold: float, budget: int = UNLIMITED) -> Candidates:
@@ -223,11 +228,13 @@ def _scan(
     threshold: float,
     agreement: int,
     numbers: Array,
+    bounds: Array,
 ) -> int:
     count = 0
     for number in range(start, end):
         summary, present = summary_of(at(reach, 0), at(open_block, 0), number)
-        if present and may_match(at(packed, 0), summary, threshold):
+        bounds[count] = upper_bound(at(packed, 0), summary, threshold) if present else 0.0
+        if bounds[count] >= threshold:
             low_bytes, agreeing = view(at(summary, summary_length(summary)), np.uint8), 0
             for slot in range(minima.size):
                 agreeing += low_bytes[slot] == minima[slot]
@@ -236,16 +243,17 @@ def _scan(
     return count
 
 
-def by_scan(session: Session, profiles: Profiles, query: int, threshold: float, agreement: int) -> Array:
-    """Every record whose summary allows a match, and whose signature agrees in at least so many slots."""
+def by_scan(session: Session, profiles: Profiles, query: int, threshold: float, agreement: int) -> tuple[Array, Array]:
+    """Every record whose summary allows a match and whose signature agrees in so many slots, with its bound."""
     packed = profiles.sets.words[profiles.sets.offsets[query] :]
     minima = profiles.signatures[query, : session.settings.slots].astype(np.uint8)
-    head, numbers, found = session.head, np.empty(_SCANNED_AT_ONCE, np.int64), []
+    head, room, found = session.head, (np.empty(_SCANNED_AT_ONCE, np.int64), np.empty(_SCANNED_AT_ONCE)), []
     for start in range(0, head.next_number, _SCANNED_AT_ONCE):
         end = min(start + _SCANNED_AT_ONCE, head.next_number)
         count = _scan(
-            addresses.reach(session), head.open_block, start, end, packed, minima, threshold, agreement, numbers
+            addresses.reach(session), head.open_block, start, end, packed, minima, threshold, agreement, *room
         )
         addresses.raise_if_failed(session)
-        found.append(numbers[:count].copy())
-    return np.concatenate(found)
+        found.append([column[:count].copy() for column in room])
+    numbers, bounds = map(np.concatenate, zip(*found, strict=True))
+    return numbers, bounds

@@ -15,17 +15,12 @@ from lshdb.parallel import ordered_map
 from lshdb.store import editing, search
 from lshdb.store.drafts import Drafts
 from lshdb.store.layout import Stored
+from lshdb.store.search import Match
 from lshdb.store.session import Session, Store
 from lshdb.values import Id
 
 Result = TypeVar("Result")
 Status = Literal["new", "updated", "unchanged", "duplicate", "empty"]
-
-
-class Match(NamedTuple):
-    id: Id
-    similarity: float
-    meta: Any
 
 
 class Verdict(NamedTuple):
@@ -163,7 +158,7 @@ def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
     asking = [row for row, verdict in enumerate(verdicts) if verdict is _NEW or verdict is _UPDATED]
     matched: dict[int, search.Hit] = {}
     if asking:
-        found = search.search(session, profiles, settings.threshold)
+        found = search.search(session, profiles, settings.threshold, wanted=1 + len(retired))
         matched = {
             row: hit for row in asking if found.hits[row] and (hit := _best_stored(session, found, row, retired))
         }
