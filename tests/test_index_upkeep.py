@@ -64,17 +64,18 @@ def test_an_export_overwrites_nothing(tmp_path):
             db.export(tmp_path / name, force=force)
 
 
-def test_add_files(tmp_path, jsonl):
-    db, bad, verdicts = lshdb.open(tmp_path / "db"), [], []
+def test_add_files(tmp_path, jsonl, caplog):
+    db, verdicts = lshdb.open(tmp_path / "db"), []
     rows = [
         {"id": 1, "text": "a", "host": "x", "n": 5},
         {"text": "a", "host": "y"},
         {"id": 3, "text": "a", "host": "x"},
     ]
     path = jsonl("a.jsonl", [*rows, {"id": 4, "text": "b", "host": "x", "lshdb": {"seen": "never"}}, {"id": 5}])
-    how = {"within": "host", "meta": "n", "on_bad": bad.append, "on_verdict": lambda *pair: verdicts.append(pair)}
+    how = {"within": "host", "meta": "n", "skip_bad": True, "on_verdict": lambda *pair: verdicts.append(pair)}
     assert db.add_files(path, if_new=True, **how) == {"new": 2, "duplicate": 1, "skipped": 2}
     assert verdicts == [(1, ("new", None)), (f"{path}:2", ("new", None)), (3, ("duplicate", (1, 1.0, {"n": 5})))]
+    bad = [message for message in caplog.messages if message.startswith("skipped ")]
     assert sorted(message.split(", ")[1][:5] for message in bad) == ["row 4", "row 5"]
     jsonl("a.jsonl", [{"id": 9, "text": "c"}, {"text": "another record in the same row"}])
     with pytest.raises(lshdb.InputError, match=r"row 2.*--id-field"):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from lshdb.cli import handles, options
-from lshdb.cli.output import say, write_json, write_rows
+from lshdb.cli.output import on_bad, say, write_json, write_rows
 from lshdb.cli.texts import text_of
 from lshdb.errors import InputError
 from lshdb.progress import progress
@@ -21,16 +21,12 @@ from lshdb.settings import Kind, Settings
 if TYPE_CHECKING:
     from lshdb.features.contents import Contents
     from lshdb.index import Index, Matches
-    from lshdb.maintenance.loading import Load, OnBad, Outcome
+    from lshdb.maintenance.loading import Load, Outcome
     from lshdb.store.offers import Match
 
 NOTHING_FOUND = 1
 
 within = click.option("--within", multiple=True, metavar="FIELD", help="The scope: records match only within theirs.")
-
-
-def _on_bad(skip_bad: bool) -> "OnBad":
-    return (lambda message: say(f"lshdb: skipped {message}")) if skip_bad else None
 
 
 def _match_row(match: "Match") -> dict[str, Any]:
@@ -75,7 +71,7 @@ def add(db: str, inputs: tuple[str, ...], replace: bool, if_new: bool, quiet: bo
             chosen = exports.with_exported_settings(chosen, shards[0])
         kind = Settings.of(**chosen).kind
     columns = loading.Columns(given["field"], given["id_field"], given["within"], given["meta"])
-    loads = loading.read_loads(shards, columns, kind, workers, _on_bad(given["skip_bad"]))
+    loads = loading.read_loads(shards, columns, kind, workers, on_bad(given["skip_bad"]))
     counts, unseen = Counter[str](), set(columns.meta)
     with progress("adding", sum(shard.size for shard in shards) or None, not quiet) as advance:
 
@@ -208,7 +204,7 @@ def _answer_files(index: "Index", given: dict[str, Any]) -> None:
 
     shards = discover(given["input"], given["format"])
     columns = loading.Columns(given["field"], given["id_field"], given["within"])
-    batches = read(shards, columns.fields(index.settings.kind), index.workers, _on_bad(given["skip_bad"]))
+    batches = read(shards, columns.fields(index.settings.kind), index.workers, on_bad(given["skip_bad"]))
     counts = Counter[str]()
 
     def runs() -> Iterator[tuple[Any, ...]]:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -15,6 +15,11 @@ _ROWS_THAT_SET_WIDTHS = 200
 def say(line: str, quiet: bool = False) -> None:
     if not quiet:
         print(printable(line), file=sys.stderr)
+
+
+def on_bad(skip_bad: bool) -> Callable[[str], None] | None:
+    """What the readers do with a bad row's message. None stops at it."""
+    return (lambda message: say(f"skipped {message}")) if skip_bad else None
 
 
 class Notices(logging.Handler):

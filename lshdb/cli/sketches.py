@@ -9,7 +9,7 @@ import click
 
 from lshdb.cli import options
 from lshdb.cli.compare import compare
-from lshdb.cli.output import say, write_rows
+from lshdb.cli.output import on_bad, say, write_rows
 from lshdb.errors import Error, InputError
 from lshdb.settings import DEFAULT_SEED
 
@@ -61,9 +61,8 @@ def make(inputs: tuple[str, ...], output: str, k: int, seed: int | None, quiet: 
     made, shards = BottomK(k, DEFAULT_SEED if seed is None else seed), discover(inputs, given["format"])
     check_destination(output, shards, given["force"], inputs)
     fields, total = Fields(given["field"] or ("text",), id=given["id_field"]), 0
-    on_bad = (lambda message: say(f"skipped {message}")) if given["skip_bad"] else None
     with progress("sketching", sum(shard.size for shard in shards), not quiet) as advance:
-        for _, batch in read(shards, fields, worker_count(given["workers"]), on_bad):
+        for _, batch in read(shards, fields, worker_count(given["workers"]), on_bad(given["skip_bad"])):
             ids = [name for content in batch.contents if (name := decode(content, "text").strip())]
             made.update(ids)
             total += len(ids)

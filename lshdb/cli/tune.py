@@ -9,7 +9,7 @@ import click
 
 from lshdb import tuning
 from lshdb.cli import curves, options
-from lshdb.cli.output import printable, say, write_rows
+from lshdb.cli.output import on_bad, printable, say, write_rows
 from lshdb.errors import SettingsError
 from lshdb.settings import Settings
 
@@ -102,8 +102,9 @@ def _survey(
     from lshdb.parallel import worker_count
 
     fields, workers = Fields(given["field"] or ("text",), settings.kind, given["id_field"]), given["workers"]
-    on_bad = (lambda message: say(f"skipped {message}")) if given["skip_bad"] else None
-    sample = sample_files(shards, fields, given["sample_size"], worker_count(workers), on_bad, not quiet)
+    sample = sample_files(
+        shards, fields, given["sample_size"], worker_count(workers), on_bad(given["skip_bad"]), not quiet
+    )
     return survey_sample(sample, settings, shapes, workers, not quiet)
 
 

@@ -1,11 +1,13 @@
 """The methods of `Index` that work on whole files or on the whole index. Each imports only what it needs."""
 
+import logging
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -48,19 +50,20 @@ class Maintained:
         format: str | None = None,
         replace: bool = False,
         if_new: bool = False,
-        on_bad: Callable[[str], None] | None = None,
+        skip_bad: bool = False,
         on_verdict: Callable[["Id", "Verdict"], object] | None = None,
     ) -> Counter[str]:
         """Add the records of files, folders and globs as `lshdb add` does, and count them by what became of them.
 
-        `on_bad` takes the message for each unreadable row, which is then skipped. With `if_new`, `on_verdict` takes
-        each record's id and verdict after its commit.
+        With `skip_bad`, unreadable rows are counted and logged. With `if_new`, `on_verdict` takes each record's id
+        and verdict after its commit.
         """
         from lshdb.formats.inputs import discover
         from lshdb.maintenance import loading
 
         shards, counts = discover([*map(os.fspath, _several(inputs))], format), Counter[str]()
         columns = loading.Columns(_several(field), id_field, _several(within), _several(meta))
+        on_bad = partial(logging.getLogger("lshdb").warning, "skipped %s") if skip_bad else None
         loads = loading.read_loads(shards, columns, self.store.file.settings.kind, self.workers, on_bad)
         threads = loading.threads_for(shards, self.workers)
         for load, stored, verdicts in loading.store_loads(self.store, loads, replace, if_new, threads):
