@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, NamedTuple, Self, Unpack
 
@@ -235,7 +235,7 @@ def _drafts(rows: list[tuple[Id, bytes, bytes, Scope]]) -> Drafts:
 
 def open_existing(path: str, readonly: bool, frozen: bool, workers: int | None) -> Index:
     """For commands and unpickled handles, which must not create an index."""
-    with closing(Store(path, {}, readonly=True, frozen=frozen)):
+    with Store(path, {}, readonly=True, frozen=frozen):
         return Index(path, readonly=readonly, frozen=frozen, workers=workers)
 
 

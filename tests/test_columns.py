@@ -80,7 +80,7 @@ def test_a_crowd_of_templates_keeps_every_planted_pair():
         (["a", 5], {}, "position 1"),
         (["a", "b"], {"within": ["x"]}, "shorter"),
         (["a"], {"keep": [1, 2]}, "longer"),
-        (["a"], {"keep": ["high"]}, "needs a number"),
+        (["a"], {"keep": ["high"]}, "not a number"),
         (["a"], {"treshold": 0.5}, "no setting"),
     ],
 )

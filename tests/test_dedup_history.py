@@ -189,3 +189,10 @@ def test_an_index_that_got_only_some_survivors_is_completed(unbroken, monkeypatc
     assert len(stored()) == 1000
     resume(db="db", force=True)
     assert (tree("out"), Path("removed.jsonl").read_bytes(), stored()) == unbroken
+
+
+def test_an_index_whose_making_was_cut_off_is_made_again(here):
+    write_shards("in", model.corpus(7, 60), 2)
+    Path("db").mkdir()
+    Path("db/data-1.mdb.new").write_bytes(b"half a file")
+    assert resume(db="db").total.kept == len(lshdb.open("db"))

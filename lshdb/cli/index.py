@@ -4,7 +4,6 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import asdict
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -63,7 +62,7 @@ def add(db: str, inputs: tuple[str, ...], replace: bool, if_new: bool, quiet: bo
     chosen, shards = options.take_settings(given), discover(inputs, given["format"])
     workers = worker_count(given["workers"])
     if folders.holds_index(db):
-        with closing(Store(db, chosen, readonly=True)) as store:
+        with Store(db, chosen, readonly=True) as store:
             kind = store.file.settings.kind
     else:
         Settings.of(**chosen)  # Refuse a bad option before waiting for a pipe.
@@ -89,7 +88,7 @@ def add(db: str, inputs: tuple[str, ...], replace: bool, if_new: bool, quiet: bo
                 first.append(load)
                 break
             report(loading.Outcome(load, Counter(), []))
-        with closing(Store(db, chosen, readonly=False)) as store:
+        with Store(db, chosen, readonly=False) as store:
             threads = loading.threads_for(shards, workers)
             for outcome in loading.store_loads(store, chain(first, loads), replace, if_new, threads):
                 report(outcome)
@@ -249,7 +248,7 @@ def info(db: str, frozen: bool) -> None:
     from lshdb.store import overview
     from lshdb.store.session import Store
 
-    with closing(Store(db, {}, readonly=True, frozen=frozen)) as store:
+    with Store(db, {}, readonly=True, frozen=frozen) as store:
         facts = overview.info(store)._asdict()
     settings, buckets = facts.pop("settings"), [bucket._asdict() for bucket in facts.pop("crowded_buckets")]
     facts = asdict(settings) | {"recall_at_threshold": settings.recall_at_threshold} | facts

@@ -1,7 +1,6 @@
 """The commands that look after an index."""
 
 import re
-from contextlib import closing
 from datetime import datetime
 from typing import Any
 
@@ -124,7 +123,7 @@ def check(db: str, frozen: bool, workers: int | None, quiet: bool) -> int:
     from lshdb.store.session import Store
 
     try:
-        with closing(Store(db, {}, readonly=True, frozen=frozen, wary=True)) as store:
+        with Store(db, {}, readonly=True, frozen=frozen, wary=True) as store:
             count = store.file.latest[1].records
             with progress("checking", count, not quiet, " records") as advance:
                 problems = checking.check(store, worker_count(workers), advance, opened_warily=True)

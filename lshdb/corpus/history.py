@@ -25,6 +25,7 @@ from lshdb.progress import progress
 from lshdb.settings import Settings
 from lshdb.store import editing, offers, search
 from lshdb.store.drafts import Drafts, make_label
+from lshdb.store.folders import is_vacant
 from lshdb.store.layout import Origin, Stored
 from lshdb.store.session import Session, Store
 
@@ -42,13 +43,10 @@ class Witness:
 
 def stored_settings(path: str) -> Settings | None:
     """None if the index is yet to be made."""
-    if not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
+    if is_vacant(path):
         return None
-    store = Store(path, {}, readonly=True)
-    try:
+    with Store(path, {}, readonly=True) as store:
         return store.file.settings
-    finally:
-        store.close()
 
 
 class History:
@@ -89,9 +87,8 @@ class History:
         """The oldest stored match of each position that has one, and the positions that are stored themselves."""
         witnesses: dict[int, Witness] = {}
         stored = np.zeros(len(self._lengths), np.bool_)
-        if stored_settings(self._path) is None:
+        if is_vacant(self._path):
             return witnesses, stored
-        store = Store(self._path, {}, readonly=True)
 
         def look_up_batch(positions: Array) -> int:
             contents, table = self._corpus.records.gather(positions)
@@ -109,15 +106,13 @@ class History:
                         witnesses[int(positions[query])] = Witness(_name(oldest), oldest.id, -score)
             return len(positions)
 
-        try:
-            with (
-                self._job.stage("look up"),
-                progress("looking up", len(stored), self._job.shown, " records") as advance,
-            ):
-                for count in ordered_map(look_up_batch, self._batches(np.arange(len(stored))), self._job.threads):
-                    advance(count)
-        finally:
-            store.close()
+        with (
+            Store(self._path, {}, readonly=True) as store,
+            self._job.stage("look up"),
+            progress("looking up", len(stored), self._job.shown, " records") as advance,
+        ):
+            for count in ordered_map(look_up_batch, self._batches(np.arange(len(stored))), self._job.threads):
+                advance(count)
         return witnesses, stored
 
     def _require_same_settings(self, session: Session) -> None:
@@ -126,14 +121,13 @@ class History:
 
     def add(self, positions: Array) -> None:
         """Store survivors, in order of priority, so that a rerun names the same witnesses."""
-        store = Store(self._path, self._job.given, readonly=False)
-        try:
-            batches = map(self._drafts, self._batches(positions))
-            with progress("storing", len(positions), self._job.shown, " records") as advance:
-                for count in offers.commit_each(store, _insert_under_free_ids, batches, self._job.threads):
-                    advance(count)
-        finally:
-            store.close()
+        batches = map(self._drafts, self._batches(positions))
+        with (
+            Store(self._path, self._job.given, readonly=False) as store,
+            progress("storing", len(positions), self._job.shown, " records") as advance,
+        ):
+            for count in offers.commit_each(store, _insert_under_free_ids, batches, self._job.threads):
+                advance(count)
 
     def _drafts(self, positions: Array) -> Drafts:
         contents, table = self._corpus.records.gather(positions)
@@ -142,12 +136,8 @@ class History:
         return Drafts([origin.id for origin in origins], contents, labels, table[:, SCOPE].copy())
 
     def contents(self, witnesses: list[Witness]) -> Contents:
-        store = Store(self._path, {}, readonly=True)
-        try:
-            with store.reading() as session:
-                found = editing.find(session, [witness.stored_id for witness in witnesses])
-        finally:
-            store.close()
+        with Store(self._path, {}, readonly=True) as store, store.reading() as session:
+            found = editing.find(session, [witness.stored_id for witness in witnesses])
         return Contents.join([found[one.stored_id].content if one.stored_id in found else b"" for one in witnesses])
 
 

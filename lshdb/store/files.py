@@ -19,13 +19,13 @@ from lshdb.errors import Error, StorageError
 from lshdb.settings import Options, Settings
 from lshdb.store import layout
 from lshdb.store.folders import (
-    OUR_NAMES,
     create_like,
     file_path,
     folder_lock,
     generation_of,
     generations,
     holds_index,
+    is_vacant,
     remove_file,
     reserve,
     sync_folder,
@@ -223,7 +223,7 @@ def create(folder: str, options: Options) -> None:
     os.makedirs(folder, exist_ok=True)
     with _lock, folder_lock(folder, exclusive=True):
         if not generations(folder):
-            if any(not OUR_NAMES.fullmatch(name) and name != "lost+found" for name in os.listdir(folder)):
+            if not is_vacant(folder):
                 raise StorageError(f"{folder} holds other files and no lshdb index; give a new or empty folder")
             with building(file_path(folder, 1), settings):
                 pass

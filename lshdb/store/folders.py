@@ -91,5 +91,13 @@ def check_outside(folder: str, path: str) -> None:
         raise StorageError(f"{path} lies inside the index; name a place outside it")
 
 
+def is_vacant(folder: str) -> bool:
+    """Whether an index is yet to be made here. A run that was killed while it made one may have left files."""
+    if not os.path.isdir(folder):
+        return not os.path.lexists(folder)
+    names = os.listdir(folder)
+    return all(OUR_NAMES.fullmatch(name) or name == "lost+found" for name in names) and not generations(folder)
+
+
 def holds_index(folder: str) -> bool:
     return os.path.isdir(folder) and bool(generations(folder))

@@ -201,6 +201,12 @@ class Store:
                 raise StorageError(f"cannot open the index at {self.folder}: {error.strerror}") from error
             raise
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
     def close(self) -> None:
         self._release()
 

@@ -6,7 +6,7 @@ import shutil
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
 import lmdb
@@ -69,7 +69,7 @@ def merge(store: Store, sources: Sequence[str], replace: bool, workers: int, adv
 
 @contextmanager
 def _source(folder: str, target: Session) -> Iterator[Session]:
-    with closing(Store(folder, {}, readonly=True)) as store, store.reading() as session:
+    with Store(folder, {}, readonly=True) as store, store.reading() as session:
         if session.file is target.file:
             raise InputError(f"{folder} is the index itself; name other indexes to merge into it")
         for name, value in asdict(session.settings).items():
