@@ -2,12 +2,18 @@
 
 import json
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from formats_help import load, records_of
 
+from lshdb.errors import InputError
+from lshdb.features.contents import encode
+from lshdb.formats.inputs import discover
 from lshdb.formats.json_scan import MAX_NESTING
+from lshdb.formats.model import Fields
+from lshdb.formats.reading import read
 from lshdb.formats.spans import line_bounds, not_utf8
 
 LETTERS = ["a", "word ", '"', "\\", "/", "\n", "\t", "\0", "\x7f", "é", "\u07ff", "\u0800", "中", "\u2028", "😀"]
@@ -78,6 +84,38 @@ def test_the_reader_agrees_with_python_on_whole_and_broken_lines(tmp_path, path)
         assert repr(record.others["other"]) == repr(whole.get("other"))
         if type(whole.get("id")) in (str, int, type(None)):
             assert record.id == whole.get("id")
+
+
+def some_items(chance, weighted):
+    """Mostly what the kernel takes, at each size where msgpack changes its form."""
+    odd = ["-1", "-0", "1.5", "null", "true", "NaN", "Infinity", "1e999", "1e291", "[1]", '"1"', "{}", "9" * 400]
+    numbers = [str(2**bits + step) for bits in (1, 7, 8, 16, 32, 53, 59, 63, 64) for step in (-1, 0, 1)]
+    numbers += ["0", "0.0", "2.5E-3", "1e5", "5e-324", repr(chance.random())] * weighted
+    texts = [some_text(chance) for _ in range(40)] + ["k" * size for size in (31, 32, 255, 256)]
+    count, space = chance.choice([0, 1, 2, 3, 15, 16]), chance.choice(["", "", " \t"])
+    names = [json.dumps(text, ensure_ascii=chance.random() < 0.5) for text in chance.choices(texts, k=count)]
+    values = chance.choices(numbers + names * (not weighted), k=count)
+    if values and chance.random() < 0.3:
+        values[chance.randrange(count)] = chance.choice(odd)
+    pairs = [f"{name}{space}:{space}{value}" for name, value in zip(names, values, strict=True)]
+    return ("{%s}" if weighted else "[%s]") % (space + f"{space},{space}".join(pairs if weighted else values) + space)
+
+
+@pytest.mark.parametrize("kind", ["set", "weighted"])
+def test_sets_and_weights_are_read_as_the_library_encodes_them(tmp_path, kind):
+    chance, weighted = random.Random(kind), kind == "weighted"
+    values = [some_items(chance, weighted != (chance.random() < 0.05)) for _ in range(5000)] + ["null", "7", '"a"']
+    for large in (dict.fromkeys(map(str, range(size)), 1) for size in (65535, 65536)):
+        values += (json.dumps(content if weighted else [*content]) for content in (large, {"k" * len(large): 2}))
+    lines = "".join(f'{{"text": {value}}}\n' for value in values)
+    (tmp_path / "a.jsonl").write_bytes(lines.encode("utf-8", "surrogatepass"))
+    expected, found = {}, {}
+    for row, value in enumerate(values, 1):
+        with suppress(InputError):
+            expected[row] = encode(json.loads(value), kind)
+    for _, batch in read(discover([str(tmp_path / "a.jsonl")]), Fields(kind=kind), on_bad=lambda _: None):
+        found.update(zip(batch.rows.tolist(), map(bytes, batch.contents), strict=True))
+    assert found == expected and 3000 < len(found) < len(values)
 
 
 def test_utf8_faults_are_those_that_python_finds():

@@ -19,7 +19,7 @@ ABSENT, OTHER_CASE, EXACT = range(3)  # its MATCH
 KEY_START, KEY_LENGTH, KEEPS_TEXT = range(3)  # what is known of a wanted key
 
 QUOTE, OPEN_OBJECT = b'"{'
-_BACKSLASH, _OPEN_ARRAY, _CLOSE_OBJECT, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _E, _U, _I = b"\\[}:,-+.0euI"
+_BACKSLASH, OPEN_ARRAY, _CLOSE_OBJECT, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _E, _U, _I = b"\\[}:,-+.0euI"
 _NULL, _TRUE, _FALSE, _NAN, _INFINITY = (
     np.uint64(int.from_bytes(word, "little")) for word in (b"null", b"true", b"false", b"NaN", b"Infinity")
 )
@@ -35,7 +35,7 @@ _string_stops = byte_finder([*range(32), QUOTE, _BACKSLASH])
 
 
 @step
-def _skip_space(data: Pointer, place: int) -> int:
+def skip_space(data: Pointer, place: int) -> int:
     while data[place] == 32 or data[place] == 13 or data[place] == 9:
         place += 1
     return place
@@ -60,7 +60,7 @@ def _escaped_unit(data: Pointer, place: int) -> int:
 
 
 @step
-def _unescape(data: Pointer, place: int, texts: Pointer, top: int) -> tuple[int, int]:
+def unescape(data: Pointer, place: int, texts: Pointer, top: int) -> tuple[int, int]:
     """Copy the string that opens at `place` to `top`. Gives the places after both, the first -1 if it is broken."""
     place += 1
     while True:
@@ -99,7 +99,7 @@ def _unescape(data: Pointer, place: int, texts: Pointer, top: int) -> tuple[int,
 
 
 @step
-def _skip_scalar(data: Pointer, place: int) -> int:
+def skip_scalar(data: Pointer, place: int) -> int:
     """The place after a number or a word, or -1 if there is none."""
     word = load_word(data, place)
     if word & _FOUR_BYTES == _NULL or word & _FOUR_BYTES == _TRUE:
@@ -159,26 +159,26 @@ def _scan_object(
         if depth and open[depth - 1] == _CLOSE_OBJECT:
             if data[place] != QUOTE:
                 return BROKEN, top
-            place, key_end = _unescape(data, place, texts, top)
-            if place < 0 or data[_skip_space(data, place)] != _COLON:
+            place, key_end = unescape(data, place, texts, top)
+            if place < 0 or data[skip_space(data, place)] != _COLON:
                 return BROKEN, top
-            place = _skip_space(data, _skip_space(data, place) + 1)
+            place = skip_space(data, skip_space(data, place) + 1)
             if depth == 1:
                 start, is_wanted = place, _mark_wanted(at(texts, top), key_end - top, names, keys, values)
         first, text_end = data[place], top
-        if first == OPEN_OBJECT or first == _OPEN_ARRAY:  # noqa: SIM109
+        if first == OPEN_OBJECT or first == OPEN_ARRAY:  # noqa: SIM109
             if depth == MAX_NESTING:
                 return TOO_DEEP, top
             open[depth] = first + 2
-            place = _skip_space(data, place + 1)
+            place = skip_space(data, place + 1)
             if data[place] != open[depth]:
                 depth += 1
                 continue
             place += 1
         elif first == QUOTE:
-            place, text_end = _unescape(data, place, texts, top)
+            place, text_end = unescape(data, place, texts, top)
         else:
-            begin, place = place, _skip_scalar(data, place)
+            begin, place = place, skip_scalar(data, place)
             if place - begin > MAX_NUMBER_LENGTH:
                 return LONG_NUMBER, top
             if is_wanted and place > 0 and first <= _I:  # A number's text is as it was written.
@@ -190,7 +190,7 @@ def _scan_object(
             if depth == 1 and is_wanted:
                 top = text_end if _note(keys, values, start, place, top, text_end) else top
                 is_wanted = False
-            place = _skip_space(data, place)
+            place = skip_space(data, place)
             if depth == 0:
                 return GOOD if place >= end else BROKEN, top
             if data[place] == _COMMA:
@@ -198,7 +198,7 @@ def _scan_object(
             if data[place] != open[depth - 1]:
                 return BROKEN, top
             depth, place, text_end = depth - 1, place + 1, top
-        place = _skip_space(data, place + 1)
+        place = skip_space(data, place + 1)
 
 
 @kernel
@@ -219,7 +219,7 @@ def scan(
     Each string is unescaped to texts[top:], and stays there if its key keeps text. Gives the new top.
     """
     for line in range(len(starts)):
-        place = _skip_space(at(data, 0), starts[line])
+        place = skip_space(at(data, 0), starts[line])
         if place >= ends[line]:
             statuses[line] = BLANK
         elif data[place] != OPEN_OBJECT:

@@ -8,11 +8,13 @@ import numpy as np
 
 from lshdb.features.contents import PADDING, Contents
 from lshdb.formats import json_scan, lines, records
+from lshdb.formats.json_items import parse_all, transcode
 from lshdb.formats.json_scan import ABSENT, BLANK, END, GOOD, MATCH, START, TEXT_END, TEXT_START
 from lshdb.formats.lines import parts, pieces
 from lshdb.formats.model import ANNOTATIONS, Batch, Fields, Part, Selection, Shard
-from lshdb.formats.spans import join_columns, line_bounds, not_utf8
+from lshdb.formats.spans import line_bounds, not_utf8
 from lshdb.kernels.jit import Array
+from lshdb.settings import Kind
 
 __all__ = ["decode", "parts", "pieces", "taken_annotations", "write"]
 
@@ -79,8 +81,7 @@ class _Finder:
         present = np.flatnonzero(values[:, MATCH] != ABSENT)
         if not len(present):
             return [None] * len(values)
-        joined = join_columns([Contents(self.data, values[present, START], values[present, END])], ord(","))
-        parsed: list[Any] = json.loads(f"[{str(joined.data.data[: joined.ends[-1]], 'utf-8', 'surrogatepass')}]")
+        parsed = parse_all(Contents(self.data, values[present, START], values[present, END]))
         if len(present) < len(values):
             return list(map(dict(zip(present.tolist(), parsed, strict=True)).get, range(len(values))))
         return parsed
@@ -119,9 +120,7 @@ def decode(shard: Shard, piece: lines.Chunk | Part, fields: Fields) -> Batch:
                 faults[position] = records.absent(name, _field_names(json.loads(line(position))), fields)
 
     columns = [
-        _texts(finder, found[name], faults)
-        if text_names
-        else records.as_contents(finder.parsed(found[name]), fields.kind, faults)
+        _texts(finder, found[name], faults) if text_names else _items(finder, found[name], fields.kind, faults)
         for name in fields.content
     ]
     ids = records.as_ids(finder.parsed(found[fields.id]))
@@ -131,11 +130,28 @@ def decode(shard: Shard, piece: lines.Chunk | Part, fields: Fields) -> Batch:
 
 def _texts(finder: _Finder, values: Array, faults: records.Faults) -> Contents:
     wrong = np.flatnonzero((values[:, MATCH] != ABSENT) & _STARTS_NO_TEXT[finder.data[values[:, START]]])
-    causes: records.Faults = {}
-    records.as_contents(finder.parsed(values[wrong]), "text", causes)
-    for position, cause in causes.items():
-        faults.setdefault(int(wrong[position]), cause)
+    _encoded(finder, values, wrong, "text", faults)
     return Contents(finder.texts, values[:, TEXT_START].copy(), values[:, TEXT_END].copy())
+
+
+def _items(finder: _Finder, values: Array, kind: Kind, faults: records.Faults) -> Contents:
+    contents = transcode(Contents(finder.data, values[:, START].copy(), values[:, END].copy()), kind == "weighted")
+    declined = np.flatnonzero(contents.starts == contents.ends)
+    if not len(declined):
+        return contents
+    others = _encoded(finder, values, declined, kind, faults)
+    starts, ends = contents.starts, contents.ends
+    starts[declined], ends[declined] = others.starts + len(contents.data), others.ends + len(contents.data)
+    return Contents(np.concatenate([contents.data, others.data]), starts, ends)
+
+
+def _encoded(finder: _Finder, values: Array, positions: Array, kind: Kind, faults: records.Faults) -> Contents:
+    """Some of the values, by way of Python's objects."""
+    causes: records.Faults = {}
+    contents = records.as_contents(finder.parsed(values[positions]), kind, causes)
+    for place, cause in causes.items():
+        faults.setdefault(int(positions[place]), cause)
+    return contents
 
 
 def _field_names(record: dict[str, Any]) -> Iterator[str]:

@@ -24,7 +24,7 @@ Pointer = Any  # Indexed like an array, without bounds or negative indices. See 
 Word = Any  # A uint64. Arithmetic with a plain int would make it signed, so its constants are `np.uint64`.
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_KERNEL_PACKAGES = ("kernels", "features", "sketches", "matching", "store")
+_KERNEL_PACKAGES = ("kernels", "features", "sketches", "matching", "store", "formats")
 
 
 def _cache_folder() -> str:
