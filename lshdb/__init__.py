@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from lshdb.index import Index, Record, open
     from lshdb.integrations.asyncio import AsyncIndex, open_async
     from lshdb.matching.exact import similarity
+    from lshdb.store.answers import Match, Matches
     from lshdb.store.offers import Verdict
-    from lshdb.store.search import Match, Matches
 
 # Loaded on first use, since numba takes a third of a second to import.
 _HOMES = {
@@ -40,13 +40,13 @@ _HOMES = {
     "pairs_files": "lshdb.corpus.pairs",
     "Pairs": "lshdb.corpus.pairs",
     "Index": "lshdb.index",
-    "Matches": "lshdb.store.search",
+    "Matches": "lshdb.store.answers",
     "Record": "lshdb.index",
     "open": "lshdb.index",
     "AsyncIndex": "lshdb.integrations.asyncio",
     "open_async": "lshdb.integrations.asyncio",
     "html_text": "lshdb.formats.html",
-    "Match": "lshdb.store.search",
+    "Match": "lshdb.store.answers",
     "Verdict": "lshdb.store.offers",
     "overlap": "lshdb.compare",
     "passages": "lshdb.compare",

@@ -43,7 +43,7 @@ def overlap(a: Content, b: Content, shingle: str | None = None) -> Overlap:
     shared = math.fsum(np.minimum(first_weights[in_first], second_weights[in_second]))
     a_in_b, b_in_a = (shared / math.fsum(own) if len(own) else 1.0 for own in (first_weights, second_weights))
     sets = pack(features, np.zeros(2, np.uint64))
-    similarity = float(measure(sets, np.array([0]), sets, np.array([1]))[0])
+    similarity = float(measure(sets, np.array([0]), np.array([1]))[0])
     return Overlap(similarity, a_in_b, b_in_a, len(first), len(second), len(in_first))
 
 

@@ -14,17 +14,18 @@ from lshdb.features.contents import Content, Contents, decode, encode
 from lshdb.maintenance.methods import Maintained
 from lshdb.parallel import batched, ordered_map, worker_count
 from lshdb.settings import Options, Settings, whole_number
-from lshdb.store import editing, offers, search
+from lshdb.store import editing, offers
+from lshdb.store.answers import Matches, answer, answer_many
 from lshdb.store.drafts import Drafts, make_label, scope_hashes
 from lshdb.store.offers import Verdict
-from lshdb.store.search import Matches
+from lshdb.store.search import checked_limits
 from lshdb.store.session import Session, Store
 from lshdb.values import Id, Scope, checked_id, checked_scope
 
 Entry = tuple[Id, Content] | tuple[Id, Content, Any] | tuple[Id, Content, Any, Scope]
 
 _COMMIT_BYTES = 16 << 20
-_QUERY_BYTES = 4 << 20
+_QUERY_BYTES = 1 << 19
 
 
 class Record(NamedTuple):
@@ -49,6 +50,7 @@ class Index(Maintained):
     ) -> None:
         self._workers = None if workers is None else worker_count(workers)
         self.store = Store(path, settings, readonly, frozen)
+        self._kind = self.store.file.settings.kind  # Not even retune changes it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return open_existing, (self.path, self.store.readonly, self.store.frozen, self._workers)
@@ -120,10 +122,8 @@ class Index(Maintained):
         Below the index's threshold, the stored signatures are scanned too. `exact` misses nothing at all.
         `budget` is the most candidates to look at; what it misses is outside the recall.
         """
-        contents = Contents.join([encode(content, self.store.file.settings.kind)])
-        return search.answer(
-            self.store, contents, scope_hashes([checked_scope(scope)]), threshold, limit, exact, budget
-        )[0]
+        encoded, limits = encode(content, self._kind), checked_limits(threshold, limit, exact, budget)
+        return answer(self.store, encoded, values.scope_hash(checked_scope(scope)), limits)
 
     def query_many(
         self,
@@ -138,15 +138,14 @@ class Index(Maintained):
         """The answer of `query` for each content, in order, on all cores."""
         if isinstance(contents, str | bytes):
             raise InputError("query_many takes many contents; for one, use query")
-        kind, scope_hash = self.store.file.settings.kind, values.scope_hash(checked_scope(scope))
+        limits, scope_hash = checked_limits(threshold, limit, exact, budget), values.scope_hash(checked_scope(scope))
 
-        def answer(encoded: list[bytes]) -> list[Matches]:
-            scopes = np.full(len(encoded), scope_hash, np.uint64)
-            return search.answer(self.store, Contents.join(encoded), scopes, threshold, limit, exact, budget)
+        def answer_batch(encoded: list[bytes]) -> list[Matches]:
+            return answer_many(self.store, Contents.join(encoded), np.full(len(encoded), scope_hash, np.uint64), limits)
 
-        batches = batched((encode(content, kind) for content in contents), len, _QUERY_BYTES)
+        batches = batched((encode(content, self._kind) for content in contents), len, _QUERY_BYTES)
         workers = 1 if self.store.open_writer() else self.workers
-        return [matches for answers in ordered_map(answer, batches, workers) for matches in answers]
+        return [matches for answers in ordered_map(answer_batch, batches, workers) for matches in answers]
 
     def query_id(
         self,
@@ -160,9 +159,9 @@ class Index(Maintained):
         """The other records that match a stored one, within its scope. Raises a `KeyError` if there is none."""
         with self.store.reading() as session:
             record = self._find(session, id)
-        contents, scopes = Contents.join([record.content]), scope_hashes([record.scope])
         room = None if limit is None else whole_number("limit", limit, 0, 2**62) + 1
-        [matches] = search.answer(self.store, contents, scopes, threshold, room, exact, budget)
+        limits = checked_limits(threshold, room, exact, budget)
+        matches = answer(self.store, record.content, values.scope_hash(record.scope), limits)
         matches[:] = [match for match in matches if match.id != record.id][:limit]
         return matches
 
@@ -212,7 +211,7 @@ class Index(Maintained):
     def _encoded(self, id: Id, content: Content, meta: Any, scope: Scope) -> tuple[Id, bytes, bytes, Scope]:
         id, scope = checked_id(id), checked_scope(scope)
         try:
-            return id, encode(content, self.store.file.settings.kind), make_label(id, meta, scope), scope
+            return id, encode(content, self._kind), make_label(id, meta, scope), scope
         except InputError as error:
             raise InputError(f"record {id!r}: {error}") from None
 

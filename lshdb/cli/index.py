@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lshdb.features.contents import Contents
     from lshdb.index import Index, Matches
     from lshdb.maintenance.loading import Load, Outcome
-    from lshdb.store.offers import Match
+    from lshdb.store.answers import Match
 
 NOTHING_FOUND = 1
 
@@ -177,12 +177,13 @@ def _single(text: str, file: BinaryIO | None, kind: Kind) -> "Contents":
 
 
 def _answers(index: "Index", contents: "Contents", scopes: list[Any], given: dict[str, Any]) -> list["Matches"]:
-    from lshdb.store import search
+    from lshdb.store.answers import answer_many
     from lshdb.store.drafts import scope_hashes
+    from lshdb.store.search import checked_limits
 
     def ask(scopes: list[Any]) -> list["Matches"]:
-        how = (given[name] for name in ("threshold", "limit", "exact", "budget"))
-        return search.answer(index.store, contents, scope_hashes(scopes), *how)
+        limits = checked_limits(*(given[name] for name in ("threshold", "limit", "exact", "budget")))
+        return answer_many(index.store, contents, scope_hashes(scopes), limits)
 
     if given["scope"] is None:
         return ask(scopes)

@@ -124,7 +124,7 @@ def check(db: str, frozen: bool, workers: int | None, quiet: bool) -> int:
 
     try:
         with Store(db, {}, readonly=True, frozen=frozen, wary=True) as store:
-            count = store.file.latest[1].records
+            count = store.file.latest.head.records
             with progress("checking", count, not quiet, " records") as advance:
                 problems = checking.check(store, worker_count(workers), advance, opened_warily=True)
     except DamagedIndexError as error:

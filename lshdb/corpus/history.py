@@ -95,13 +95,13 @@ class History:
             with store.reading() as session:
                 self._require_same_settings(session)
                 profiles = profile(contents, table[:, SCOPE].copy(), session.settings)
-                found = search.search(session, profiles, session.settings.threshold)
-                matched = [query for query, hits in enumerate(found.hits) if hits]
+                found, _ = search.search(session, profiles)
+                matched = [query for query, hits in enumerate(found) if hits]
                 for query, origin in zip(matched, self._origins(positions[matched]), strict=True):
-                    if _is_stored(session, found, query, origin):
+                    if _is_stored(session, found[query], origin):
                         stored[positions[query]] = True
                     else:
-                        score, number = min(found.hits[query], key=lambda hit: hit[1])
+                        score, number = min(found[query], key=lambda hit: hit[1])
                         oldest = session.record(number)
                         witnesses[int(positions[query])] = Witness(_name(oldest), oldest.id, -score)
             return len(positions)
@@ -150,8 +150,8 @@ def _comes_from(record: Stored, origin: Origin) -> bool:
     return bool(record.origin) and (record.origin[1], record.origin[2]) == (origin.row, origin.shard)
 
 
-def _is_stored(session: Session, found: search.Found, query: int, origin: Origin) -> bool:
-    equals = (session.record(number) for score, number in found.hits[query] if score == -1)
+def _is_stored(session: Session, hits: list[search.Hit], origin: Origin) -> bool:
+    equals = (number for score, number in hits if score == -1)
     return any(
         _comes_from(session.record(number), origin) for equal in equals for number in search.members(session, equal)
     )

@@ -12,7 +12,7 @@ from lshdb.formats.model import Batch
 from lshdb.kernels.jit import Array, kernel
 from lshdb.kernels.pointers import at
 from lshdb.settings import Settings
-from lshdb.sketches.signatures import band_keys, sign
+from lshdb.sketches.signatures import band_keys
 from lshdb.store.drafts import scope_hashes
 
 BINS = 256
@@ -79,7 +79,7 @@ class Signer:
         table[:, START], table[:, END], table[:, SCOPE] = contents.starts, contents.ends, hashed_scopes
         for run in contents.runs(RUN_BYTES):
             features = extract(contents.take(run), self.settings)
-            table[run, KEYS:] = band_keys(sign(features, self.settings), hashed_scopes[run], self.settings)
+            table[run, KEYS:] = band_keys(features, hashed_scopes[run], self.settings)
             sizes[run] = features.offsets[1:] - features.offsets[:-1]
 
         filled, bins = np.flatnonzero(sizes), np.zeros(BINS + 2, np.int64)

@@ -24,7 +24,7 @@ from lshdb.matching.join import ASKS, LISTED, LISTED_IF_NEW, Join, Matched
 from lshdb.matching.sets import DIGEST, MASS, pack
 from lshdb.progress import progress
 from lshdb.settings import Options, Settings
-from lshdb.sketches.signatures import band_keys, sign
+from lshdb.sketches.signatures import band_keys
 from lshdb.values import Id
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -107,7 +107,7 @@ class _Records:
         self.copies[self.filled[firsts]] = copies
 
     def keys(self, settings: Settings) -> Array:
-        return band_keys(sign(self.features, settings), np.zeros(len(self.ids), np.uint64), settings)
+        return band_keys(self.features, np.zeros(len(self.ids), np.uint64), settings)
 
     def join(self, settings: Settings, threshold: float, role: int) -> Matched:
         """Match the distinct sets. Another seed keeps the result apart from the hashes whose recall it measures."""
@@ -126,9 +126,9 @@ class _Records:
             a = np.sort(random.integers(count, size=_RANDOM_PAIRS))
             b = (a + random.integers(1, count, size=_RANDOM_PAIRS)) % count
         a, b = self.distinct[a], self.distinct[b]
-        measure(self.sets, a[:0], self.sets, b[:0])  # Loads the kernel before the clock starts.
+        measure(self.sets, a[:0], b[:0])  # Loads the kernel before the clock starts.
         started = time.perf_counter()
-        similarities = measure(self.sets, a, self.sets, b)
+        similarities = measure(self.sets, a, b)
         seconds, drawn = time.perf_counter() - started, max(len(a), 1)
         return similarities, self.copies[a] * self.copies[b] * (math.comb(count, 2) / drawn), seconds / drawn
 

@@ -1,5 +1,6 @@
 """Contents of any kind to hashed features."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from lshdb.features.contents import Contents
 from lshdb.features.items import hash_items
 from lshdb.features.normalise import SLACK
 from lshdb.features.text import hash_shingles
-from lshdb.kernels.jit import Array
+from lshdb.kernels.jit import Array, Fill
 from lshdb.settings import Settings
 
 RUN_BYTES = 1 << 20  # Callers extract about this much at a time, so that the features stay in the processor's cache.
@@ -23,30 +24,26 @@ class Features(NamedTuple):
     offsets: Array  # int64, (records + 1,)
 
 
+def plan_features(contents: Contents, settings: Settings, growth: int = 1) -> tuple[Features, Fill]:
+    """The call is true if all features fitted. They do unless text grows more than so much when it is normalised."""
+    size, offsets, spans = contents.size, np.zeros(len(contents.starts) + 1, np.int64), (contents.starts, contents.ends)
+    if settings.kind != "text":
+        weighted = settings.kind == "weighted"
+        hashes = np.empty(size // (10 if weighted else 1) + 1, np.uint64)
+        features = Features(hashes, np.empty(len(hashes)) if weighted else NO_WEIGHTS, offsets)
+        return features, partial(hash_items, contents.data, *spans, *features)
+    longest = size if size <= RUN_BYTES else int((contents.ends - contents.starts).max())
+    # Pages that are never touched cost nothing.
+    hashes, scratch = np.empty(growth * size + SLACK, np.uint64), np.empty(8 * growth * (longest + SLACK), np.uint8)
+    shingle = settings.shingle_unit == "word", settings.shingle_size
+    fill = partial(hash_shingles, contents.data, *spans, *shingle, scratch, hashes, offsets)
+    return Features(hashes, NO_WEIGHTS, offsets), fill
+
+
 def extract(contents: Contents, settings: Settings) -> Features:
-    offsets = np.zeros(len(contents) + 1, np.int64)
-    if settings.kind == "text":
-        return Features(_shingles(contents, settings, offsets), NO_WEIGHTS, offsets)
-    weighted = settings.kind == "weighted"
-    hashes = np.empty(contents.size // (10 if weighted else 1) + 1, np.uint64)
-    weights = np.empty(len(hashes)) if weighted else NO_WEIGHTS
-    hash_items(contents.data, contents.starts, contents.ends, hashes, weights, offsets)
-    return Features(hashes, weights, offsets)
-
-
-def _shingles(contents: Contents, settings: Settings, offsets: Array) -> Array:
-    by_word, size = settings.shingle_unit == "word", settings.shingle_size
-    hashes = np.empty(contents.size + SLACK, np.uint64)
-    room, done = 2 * min(contents.size, RUN_BYTES) + 2 * SLACK, 0
+    growth = 1
     while True:
-        scratch = np.empty(4 * room, np.uint8)
-        done = hash_shingles(
-            contents.data, contents.starts, contents.ends, done, by_word, size, scratch, hashes, offsets
-        )
-        if done == len(offsets) - 1:
-            return hashes
-        # The text is long, or grows when it is normalised. Pages that are never touched cost nothing.
-        longer = int(contents.ends[done] - contents.starts[done])
-        room = max(room + longer, 2 * longer) + 2 * SLACK
-        filled, hashes = hashes[: offsets[done]], np.empty(len(hashes) + max(longer, len(hashes) // 4), np.uint64)
-        hashes[: len(filled)] = filled
+        features, fill = plan_features(contents, settings, growth)
+        if fill():
+            return features
+        growth *= 2

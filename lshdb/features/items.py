@@ -36,7 +36,7 @@ def _read_item(data: Pointer, position: int) -> tuple[Word, int]:
 
 
 @kernel
-def hash_items(data: Array, starts: Array, ends: Array, hashes: Array, weights: Array, offsets: Array) -> None:
+def hash_items(data: Array, starts: Array, ends: Array, hashes: Array, weights: Array, offsets: Array) -> bool:
     """Hash the items of msgpack arrays, or of maps to float64 weights. An item of weight 0 is left out."""
     source, count = at(data, 0), 0
     for record in range(starts.size):
@@ -54,6 +54,7 @@ def hash_items(data: Array, starts: Array, ends: Array, hashes: Array, weights: 
                 else:
                     count += 1
         offsets[record + 1] = count
+    return True  # There is always room.
 
 
 @kernel

@@ -80,20 +80,19 @@ def hash_shingles(
     data: Array,
     starts: Array,
     ends: Array,
-    first: int,
     by_word: bool,
     size: int,
     scratch: Array,
     hashes: Array,
     offsets: Array,
-) -> int:
-    """Append the features of the texts from `first` on. Returns the first text for which there was no room."""
+) -> bool:
+    """Write the features of the texts. False if there was no room."""
     room = scratch.size >> 4 << 2
     text, roles = at(scratch, 0), at(scratch, room)
-    for record in range(first, starts.size):
+    for record in range(starts.size):
         length = normalise(at(data, 0), starts[record], ends[record], text, room)
         if length == NO_ROOM or offsets[record] + length > hashes.size:
-            return record
+            return False
         features = at(hashes, offsets[record])
         count = _hash_words(text, roles, length, features) if by_word else 0
         if count < size:
@@ -105,4 +104,4 @@ def hash_shingles(
             features[0] = mix(hash_bytes(text, 0, length, ROOT_3))
             count = 1
         offsets[record + 1] = offsets[record] + count
-    return starts.size
+    return True

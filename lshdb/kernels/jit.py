@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Pointer = Any  # Indexed like an array, without bounds or negative indices. See `pointers.at`.
 Word = Any  # A uint64. Arithmetic with a plain int would make it signed, so its constants are `np.uint64`.
+Fill = Callable[[], Any]  # A `plan_` function gives empty arrays and this call, which fills them and can be repeated.
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KERNEL_PACKAGES = ("kernels", "features", "sketches", "matching", "store", "formats")

@@ -9,6 +9,11 @@ from numba.extending import intrinsic
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 
 
+def address_of(array: Any) -> int:
+    """Where a NumPy array starts, for `view`. The caller keeps the array alive."""
+    return array.__array_interface__["data"][0]
+
+
 def first_element(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     """The LLVM pointer behind an array or a pointer."""
     return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
-from lshdb.features.contents import Contents
-from lshdb.features.extract import extract
-from lshdb.kernels.jit import Array
-from lshdb.matching.sets import Sets, pack
+import numpy as np
+
+from lshdb.features.contents import PADDING, Contents
+from lshdb.features.extract import Features, extract, plan_features
+from lshdb.kernels.jit import Array, Fill
+from lshdb.matching.sets import Sets, plan_sets
 from lshdb.settings import Settings
-from lshdb.sketches.signatures import band_keys, sign
+from lshdb.sketches.signatures import plan_band_keys, plan_signatures
+
+_SHORT_BYTES = 1 << 15
 
 
 class Profiles(NamedTuple):
@@ -21,7 +25,38 @@ class Profiles(NamedTuple):
         return Profiles(self.settings, sets, self.signatures[start:stop], self.keys[start:stop])
 
 
+def _plan_profiles(features: Features, most: int, scopes: Array, settings: Settings) -> tuple[Profiles, list[Fill]]:
+    signatures, sign = plan_signatures(features, settings)
+    (sets, pack), (keys, hash_bands) = plan_sets(features, most, scopes), plan_band_keys(signatures, scopes, settings)
+    return Profiles(settings, sets, signatures, keys), [sign, hash_bands, pack]
+
+
 def profile(contents: Contents, scopes: Array, settings: Settings) -> Profiles:
     features = extract(contents, settings)
-    signatures = sign(features, settings)
-    return Profiles(settings, pack(features, scopes), signatures, band_keys(signatures, scopes, settings))
+    profiles, fills = _plan_profiles(features, features.offsets.item(-1), scopes, settings)
+    for fill in fills:
+        fill()
+    return profiles
+
+
+class Profiler:
+    """Profiles one content after another in the same arrays. For a short one, new arrays would cost the most."""
+
+    def __init__(self, settings: Settings) -> None:
+        data, ends = np.zeros(_SHORT_BYTES + PADDING, np.uint8), np.array([_SHORT_BYTES])
+        scopes = np.zeros(1, np.uint64)
+        features, self._extract = plan_features(Contents(data, np.zeros(1, np.int64), ends), settings)
+        self._profiles, self._fills = _plan_profiles(features, len(features.hashes), scopes, settings)
+        self._data, self._ends, self._scopes = data.data, ends.data, scopes.data
+
+    def profile(self, encoded: bytes, scope_hash: int) -> Profiles:
+        """Good until the next call."""
+        size = self._ends[0] = len(encoded)
+        self._scopes[0] = scope_hash
+        if size <= _SHORT_BYTES:
+            self._data[:size] = encoded
+            if self._extract():
+                for fill in self._fills:
+                    fill()
+                return self._profiles
+        return profile(Contents.join([encoded]), np.array([scope_hash], np.uint64), self._profiles.settings)

@@ -11,6 +11,7 @@
 The words up to the end of the bitmap are the set's summary. Two summaries rule out most pairs, and never a true one.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from numba import int64
 
 from lshdb.features.extract import Features
 from lshdb.kernels.hashing import ONE, ZERO, mix
-from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
+from lshdb.kernels.jit import Array, Fill, Pointer, Word, kernel, step
 from lshdb.kernels.pointers import as_float, as_word, at, clear, copy, count_ones, leading_zeros
 
 SIZES, MASS, DIGEST, SCOPE, HEADER = range(5)
@@ -132,13 +133,18 @@ def _pack(
         offsets[record + 1] = offsets[record] + HEADER + bitmap_words + length
 
 
+def plan_sets(features: Features, most: int, scopes: Array) -> tuple[Sets, Fill]:
+    """With room for `most` features in all."""
+    length = (2 * most if len(features.weights) else most + most // 16) + (HEADER + 4) * len(scopes)
+    sets = Sets(np.empty(length, np.uint64), np.empty(len(scopes) + 1, np.int64))
+    return sets, partial(_pack, *features, scopes, table_for(most), *sets)
+
+
 def pack(features: Features, scopes: Array) -> Sets:
     """Drop repeated features, and summarise each set."""
-    total, count = int(features.offsets[-1]), len(scopes)
-    words = np.empty((2 * total if len(features.weights) else total + total // 16) + (HEADER + 4) * count, np.uint64)
-    offsets = np.empty(count + 1, np.int64)
-    _pack(features.hashes, features.weights, features.offsets, scopes, table_for(total), words, offsets)
-    return Sets(words, offsets)
+    sets, fill = plan_sets(features, features.offsets.item(-1), scopes)
+    fill()
+    return sets
 
 
 @step

@@ -20,6 +20,7 @@ from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
 from lshdb.kernels.pointers import as_float, as_word, at, folded_product
 
 NEVER = np.uint64(2**64 - 1)
+UNSET = np.uint32(2**32 - 1)  # Every slot of an empty record.
 _STRIPS = 24  # The heights below these hold 2**-23 of an item's weight at most.
 _LIFT = 54  # Times 2**_LIFT, no weight is subnormal or infinite.
 _TIME_BIAS = 2048
@@ -98,9 +99,8 @@ def _sign(hashes: Array, weights: Array, offsets: Array, salt: int, darts: float
             wanted, unfilled = 1.5 * wanted, False
             for slot in range(times.size):
                 unfilled |= times[slot] == NEVER
-        if count:
-            for slot in range(times.size):
-                at(rows, record * rows.shape[1])[slot] = mix(times[slot]) >> 32
+        for slot in range(times.size):
+            at(rows, record * rows.shape[1])[slot] = mix(times[slot]) >> 32 if count else UNSET
 
 
 @lru_cache
@@ -109,7 +109,7 @@ def salt_of(seed: int) -> int:
 
 
 def sign_weights(features: Features, slots: int, seed: int, signatures: Array) -> Array:
-    """Fill the first `slots` columns of each record that is not empty. Returns the last record's times."""
+    """Fill the first `slots` columns of each record. Returns the last record's times."""
     times = np.empty(slots, np.uint64)
     darts = slots * (0.7 * slots.bit_length() + 2)  # Fills every slot nine times in ten; the result is the same.
     _sign(features.hashes, features.weights, features.offsets, salt_of(seed), darts, times, signatures)

@@ -12,7 +12,7 @@ from lshdb.kernels.jit import Array
 from lshdb.settings import DEFAULT_SEED, whole_number
 from lshdb.sketches.base import MAX_SIZE, SetSketch, Sketch, fraction, log_risk
 from lshdb.sketches.darts import sign_weights
-from lshdb.sketches.signatures import sign_sets
+from lshdb.sketches.signatures import plan_set_signatures
 from lshdb.sketches.stream import weight_features
 
 
@@ -58,7 +58,9 @@ class MinHash(_Minima, SetSketch):
 
     def _add(self, features: Features) -> None:
         if features.offsets[1]:
-            self._absorb(sign_sets(features.hashes, features.offsets, self._size, self._seed)[0, : self._size])
+            signatures, fill = plan_set_signatures(features, self._size, self._seed)
+            fill()
+            self._absorb(signatures[0, : self._size])
 
 
 class WeightedMinHash(_Minima):

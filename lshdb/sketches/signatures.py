@@ -1,19 +1,18 @@
 """MinHash signatures and their band keys, for many records at a time."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import xxhash
 
 from lshdb.features.extract import Features
 from lshdb.kernels.hashing import ROOT_2, ROOT_5, mix
-from lshdb.kernels.jit import Array, kernel
+from lshdb.kernels.jit import Array, Fill, kernel
 from lshdb.kernels.pointers import at, folded_product
 from lshdb.kernels.vectors import BLOCK, lower_minima
 from lshdb.settings import Settings
-from lshdb.sketches.darts import sign_weights
+from lshdb.sketches.darts import UNSET, sign_weights
 
-_UNSET = np.uint32(2**32 - 1)
 _CACHED_FEATURES = 2048
 
 
@@ -34,7 +33,7 @@ def _sign(hashes: Array, offsets: Array, maps: Array, signatures: Array) -> None
     for record in range(offsets.size - 1):
         minima, end = at(signatures, record * width), offsets[record + 1]
         for slot in range(width):
-            minima[slot] = _UNSET
+            minima[slot] = UNSET
         for start in range(offsets[record], end, _CACHED_FEATURES):
             count = end - start if end - start < _CACHED_FEATURES else _CACHED_FEATURES
             for slot in range(0, width, BLOCK):
@@ -54,24 +53,33 @@ def _hash_bands(signatures: Array, rows: int, scopes: Array, keys: Array) -> Non
             at(keys, record * bands)[band] = mix(key)
 
 
-def sign_sets(hashes: Array, offsets: Array, slots: int, seed: int) -> Array:
+def plan_set_signatures(features: Features, slots: int, seed: int) -> tuple[Array, Fill]:
     maps = slot_maps(slots, seed)
-    signatures = np.empty((len(offsets) - 1, maps.shape[1]), np.uint32)
-    _sign(hashes, offsets, maps, signatures)
-    return signatures
+    signatures = np.empty((len(features.offsets) - 1, maps.shape[1]), np.uint32)
+    return signatures, partial(_sign, features.hashes, features.offsets, maps, signatures)
+
+
+def plan_signatures(features: Features, settings: Settings) -> tuple[Array, Fill]:
+    """uint32, (records, padded slots). Only the first `settings.slots` columns count."""
+    if settings.kind != "weighted":
+        return plan_set_signatures(features, settings.slots, settings.seed)
+    signatures = np.empty((len(features.offsets) - 1, padded(settings.slots)), np.uint32)
+    return signatures, partial(sign_weights, features, settings.slots, settings.seed, signatures)
+
+
+def plan_band_keys(signatures: Array, scopes: Array, settings: Settings) -> tuple[Array, Fill]:
+    """The hash of each band's number, rows and scope: uint64, (records, bands)."""
+    keys = np.empty((len(signatures), settings.bands), np.uint64)
+    return keys, partial(_hash_bands, signatures, settings.rows, scopes, keys)
 
 
 def sign(features: Features, settings: Settings) -> Array:
-    """The signatures: uint32, (records, padded slots). Only the first `settings.slots` columns count."""
-    if settings.kind != "weighted":
-        return sign_sets(features.hashes, features.offsets, settings.slots, settings.seed)
-    signatures = np.full((len(features.offsets) - 1, padded(settings.slots)), _UNSET)
-    sign_weights(features, settings.slots, settings.seed, signatures)
+    signatures, fill = plan_signatures(features, settings)
+    fill()
     return signatures
 
 
-def band_keys(signatures: Array, scopes: Array, settings: Settings) -> Array:
-    """The hash of each band's number, rows and scope: uint64, (records, bands)."""
-    keys = np.empty((len(signatures), settings.bands), np.uint64)
-    _hash_bands(signatures, settings.rows, scopes, keys)
+def band_keys(features: Features, scopes: Array, settings: Settings) -> Array:
+    keys, fill = plan_band_keys(sign(features, settings), scopes, settings)
+    fill()
     return keys

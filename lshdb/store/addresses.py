@@ -12,7 +12,7 @@ from numba import int64
 
 from lshdb.kernels.hashing import mix
 from lshdb.kernels.jit import Array, Pointer, step
-from lshdb.kernels.pointers import at, call_back, view
+from lshdb.kernels.pointers import address_of, at, call_back, view
 from lshdb.store import files, layout
 from lshdb.store.session import Session
 
@@ -33,7 +33,7 @@ def _fetch(token: int, name: int) -> int:
             body = session.block(name >> 1 & (1 << _BLOCK_NUMBER_BITS) - 1) or _EMPTY_BLOCK.data
         else:
             body = session.node(name >> 1)
-        session.reach[_REPLY] = np.frombuffer(body, np.uint8).__array_interface__["data"][0]
+        session.reach[_REPLY] = address_of(np.frombuffer(body, np.uint8))
     except BaseException as error:
         session.failure = error
     return 0

@@ -79,7 +79,7 @@ class _Audit:
 
     def _groups(self, page: list[Stored], rows: Array, profiles: Profiles) -> Iterator[str]:
         found, groups = lookup.by_set(self.session, profiles.sets), dict[int, int]()
-        numbers, offsets = found.numbers.tolist(), found.offsets.tolist()
+        numbers, offsets = found.listed(), found.offsets.tolist()
         for record, row, start, end in zip(page, rows.tolist(), offsets, offsets[1:], strict=False):
             leader = numbers[start] if end == start + 1 else 0
             if row < 0 and leader and leader not in groups:

@@ -30,7 +30,7 @@ def id_hashes(ids: Sequence[Id]) -> Array:
 
 def find(session: Session, ids: Sequence[Id]) -> dict[Id, Stored]:
     """The stored records that have these ids, with their contents copied."""
-    numbers, found = lookup.by_id(session, id_hashes(ids)).numbers.tolist(), {}
+    numbers, found = lookup.by_id(session, id_hashes(ids)).listed(), {}
     if not numbers:
         return {}
     wanted, gone = set(ids), set[int]()
@@ -80,7 +80,7 @@ def _join_groups(session: Session, profiles: Profiles, rows: list[int]) -> tuple
     first, sets = session.head.next_number, profiles.sets
     stored = lookup.by_set(session, sets)
     groups, leading = [0] * len(rows), list(rows)
-    if len(rows) == 1 and not len(stored.numbers):
+    if len(rows) == 1 and not stored.offsets[1]:
         return groups, leading
     headers = sets.words[sets.offsets[rows][:, None] + np.arange(HEADER)].view(f"V{8 * HEADER}").ravel().tolist()
     offsets, places = stored.offsets.tolist(), dict[bytes, int]()

@@ -30,7 +30,8 @@ from lshdb.store.folders import (
     reserve,
     sync_folder,
 )
-from lshdb.store.layout import Head
+from lshdb.store.layout import Head, Label
+from lshdb.store.recent import LABEL_BYTES, SET_BYTES, Recent
 
 MAX_INDEX_BYTES = 1 << 40  # Address space only. A map that never grows never moves, so kernels can keep addresses.
 MAX_READERS = 1024
@@ -51,6 +52,15 @@ class Transaction(Protocol):
     file: "File"
     txn: Any
     thread: int  # 0 while it rests between the pages of an iteration
+
+
+class Snapshot:
+    """What is known of the index as one commit left it."""
+
+    __slots__ = ("commit", "head", "labels")
+
+    def __init__(self, commit: int, head: Head) -> None:
+        self.commit, self.head, self.labels = commit, head, Recent[Label](LABEL_BYTES)
 
 
 _lock = threading.RLock()
@@ -91,7 +101,9 @@ class File:
         self.path, self.writable, self.users = path, writable, 0
         self.addresses = np.zeros(2 * _ADDRESS_SLOTS, np.uint64)  # Where kernels found nodes and summaries.
         self.addresses_start = self.addresses.ctypes.data
-        self.latest: tuple[int, Head] = -1, Head.empty()  # A transaction id, and its head.
+        self.latest = Snapshot(-1, Head.empty())
+        self.recent_sets: Recent[Any] = Recent(SET_BYTES)  # For `verifying`.
+        self.spare_desks: list[Any] = []  # For `answers`.
         self.env: Any = None
         engine: dict[str, Any] = {"lib_version": 0} if new_settings else {}  # An existing file tells its own.
         try:
@@ -132,7 +144,7 @@ class File:
             if stored is None:
                 raise layout.damaged(f"{self.path} has lost its settings, or is not an lshdb index")
             settings = layout.unpack_settings(stored, self.path)
-            self.latest = txn.id(), Head.unpack(txn.get(layout.HEAD))
+            self.latest = Snapshot(txn.id(), Head.unpack(txn.get(layout.HEAD)))
         return settings
 
     def size(self) -> int:
@@ -158,6 +170,7 @@ class File:
         if self.env is not None:
             self.env.close()
         self.env = None
+        self.recent_sets.clear()
 
     def release(self) -> None:
         with _lock:
@@ -261,7 +274,7 @@ def current(folder: str, frozen: bool, wary: bool = False) -> File:
         generation = min(generations(folder), default=0)
         while os.path.exists(file_path(folder, generation)):  # A rebuild may add the next one meanwhile.
             file = _open(file_path(folder, generation), frozen, wary)
-            if not file.latest[1].superseded:
+            if not file.latest.head.superseded:
                 return file
             file.release()
             generation += 1

@@ -111,6 +111,14 @@ class Stored(NamedTuple):
     content: bytes | memoryview
 
 
+# A record's id and group, and if it has metadata, its packed label: each answer needs metadata of its own to change.
+Label = tuple[Id, int, bytes | None]
+
+
+def meta_in(packed_label: bytes | None) -> Any:
+    return packed_label and values.unpack(packed_label)[1]
+
+
 def pack_label(id: Id, meta: Any, scope: Scope, origin: Any) -> bytes:
     return values.pack([id, meta, scope, origin and list(origin)])
 
@@ -119,13 +127,19 @@ def pack_record(number: int, label: bytes, written: float, group: int, content: 
     return sealed(b"".join((_RECORD_HEADER.pack(written, group, len(label)), label, content)), number)
 
 
-def unpack_record(number: int, value: memoryview | None) -> Stored:
-    """The content stays a view of `value`."""
+def split_record(number: int, value: memoryview | None) -> tuple[float, int, memoryview, memoryview]:
+    """When it was written, its group, its packed label and its content."""
     if value is None or xxh3_64_digest(value[CHECKSUM:], number) != value[:CHECKSUM]:
         raise damaged(f"record number {number} " + ("is missing" if value is None else "has a wrong checksum"))
     written, group, length = _RECORD_HEADER.unpack_from(value, CHECKSUM)
     end = _LABEL_START + length
-    return tuple.__new__(Stored, (number, *values.unpack(value[_LABEL_START:end]), written, group, value[end:]))
+    return written, group, value[_LABEL_START:end], value[end:]
+
+
+def unpack_record(number: int, value: memoryview | None) -> Stored:
+    """The content stays a view of `value`."""
+    written, group, label, content = split_record(number, value)
+    return tuple.__new__(Stored, (number, *values.unpack(label), written, group, content))
 
 
 def empty_block() -> Words:

@@ -9,9 +9,19 @@ from lshdb.kernels.hashing import ZERO, mix
 from lshdb.kernels.jit import Array, Pointer, Word, kernel, step
 from lshdb.kernels.pointers import at, prefetch, view
 from lshdb.matching.profiles import Profiles
-from lshdb.matching.sets import DIGEST, LOW_HALF, SCOPE, Sets, empty_table, find_slot, summary_length, upper_bound
+from lshdb.matching.sets import (
+    DIGEST,
+    EQUAL,
+    LOW_HALF,
+    SCOPE,
+    Sets,
+    empty_table,
+    find_slot,
+    summary_length,
+    upper_bound,
+)
 from lshdb.store import addresses
-from lshdb.store.addresses import ROOT, node_address
+from lshdb.store.addresses import FAILED, ROOT, node_address
 from lshdb.store.session import Session
 from lshdb.store.summaries import summary_of
 from lshdb.store.tree import table_width
@@ -24,12 +34,15 @@ _SCANNED_AT_ONCE = 1 << 16
 
 
 class Candidates(NamedTuple):
-    """Query i has numbers[offsets[i]:offsets[i + 1]]."""
+    """Query i has numbers[offsets[i]:offsets[i + 1]]. Spare room follows the last."""
 
     numbers: Array
     bounds: Array  # beside the numbers: see `upper_bound`
     offsets: Array
     cut_short: Array  # whether the budget stopped query i
+
+    def listed(self) -> list[int]:
+        return self.numbers[: self.offsets.item(-1)].tolist()
 
 
 @step
@@ -145,12 +158,12 @@ def _find(
 ) -> int:
     """Find the records under each query's keys. With sets, keep only those that may match, once each.
 
-    Without keys, look up the set itself. Returns the first query for which there was no room.
+    Without keys, look up the set itself. Returns the first query for which there was no room, or -1 on failure.
     """
     per_query, access, table = keys.shape[1], at(reach, 0), at(scratch, 0)
     for query in range(first, cut_short.size):
         found, count, room = at(numbers, offsets[query]), 0, numbers.size - offsets[query]
-        packed = at(words, set_offsets[query] if words.size else 0)
+        packed, cut_short[query] = at(words, set_offsets[query] if words.size else 0), False
         for index in range(per_query if per_query else 1):
             key = at(keys, query * per_query)[index] if per_query else _set_key(packed)
             wanted = _lowest_entry(key, first_table + index, width)
@@ -177,44 +190,68 @@ def _find(
                 summary, present = summary_of(access, at(open_block, 0), found[index])
                 bound = upper_bound(packed, summary, threshold) if present else 0.0
                 found[distinct], bounds[offsets[query] + distinct] = found[index], bound
+                if bound == EQUAL:  # At most one is, and it goes first.
+                    first_bound = at(bounds, offsets[query])
+                    found[distinct], found[0] = found[0], found[distinct]
+                    first_bound[distinct], first_bound[0] = first_bound[0], bound
                 distinct += bound >= threshold
         offsets[query + 1] = offsets[query] + distinct
-    return cut_short.size
+    return -1 if reach[FAILED] else cut_short.size
 
 
-def _look_up(session: Session, keys: Array, table: int, sets: Sets, threshold: float, budget: int) -> Candidates:
-    head, count, width = session.head, len(keys), table_width(session.settings.bands)
-    offsets, cut_short = np.zeros(count + 1, np.int64), np.zeros(count, np.bool_)
-    room, done = _FIRST_ROOM + 8 * count, 0
-    numbers, bounds = np.empty(room, np.int64), np.empty(room)
-    while True:
-        done = _find(
-            *(addresses.reach(session), head.staged, head.open_block, keys, table, width, *sets, threshold),
-            *(budget, done, np.empty(4 * room, np.uint64), numbers, bounds, offsets, cut_short),
-        )
-        addresses.raise_if_failed(session)
-        filled = offsets.item(done)
-        if done == count:
-            return Candidates(numbers[:filled], bounds[:filled], offsets, cut_short)
-        room, earlier = 16 * room, (numbers[:filled], bounds[:filled])
-        numbers, bounds = np.empty(room, np.int64), np.empty(room)
-        numbers[:filled], bounds[:filled] = earlier
+class Finder:
+    """Room to look up so many queries at a time. A result is good until the next call."""
+
+    def __init__(self, queries: int) -> None:
+        offsets, cut_short = np.zeros(queries + 1, np.int64), np.zeros(queries, np.bool_)
+        self._found, self._scratch = _with_room(_FIRST_ROOM + 8 * queries, offsets, cut_short)
+
+    def look_up(
+        self, session: Session, keys: Array, table: int, sets: Sets, threshold: float, budget: int = UNLIMITED
+    ) -> Candidates:
+        head, width, (words, set_offsets) = session.head, table_width(session.settings.bands), sets
+        found, scratch, done = self._found, self._scratch, 0
+        while True:
+            numbers, bounds, offsets, cut_short = found
+            done = _find(
+                addresses.reach(session),
+                head.staged,
+                head.open_block,
+                keys,
+                table,
+                width,
+                words,
+                set_offsets,
+                threshold,
+                budget,
+                done,
+                scratch,
+                numbers,
+                bounds,
+                offsets,
+                cut_short,
+            )
+            if done == len(keys):
+                return found
+            addresses.raise_if_failed(session)
+            found, scratch = _with_room(16 * len(numbers), offsets, cut_short)
+            filled = offsets.item(done)
+            found.numbers[:filled], found.bounds[:filled] = numbers[:filled], bounds[:filled]
 
 
-def by_bands(session: Session, profiles: Profiles, threshold: float, budget: int = UNLIMITED) -> Candidates:
-    """The records that share a band with each query, and whose summaries allow a match."""
-    return _look_up(session, profiles.keys, 0, profiles.sets, threshold, min(budget, UNLIMITED))
+def _with_room(room: int, offsets: Array, cut_short: Array) -> tuple[Candidates, Array]:
+    return Candidates(np.empty(room, np.int64), np.empty(room), offsets, cut_short), np.empty(4 * room, np.uint64)
 
 
 def by_set(session: Session, sets: Sets) -> Candidates:
     """The record that leads those with each very set, if there is one."""
-    no_keys = np.empty((len(sets.offsets) - 1, 0), np.uint64)
-    return _look_up(session, no_keys, session.settings.bands + 1, sets, 1.0, UNLIMITED)
+    count = len(sets.offsets) - 1
+    return Finder(count).look_up(session, np.empty((count, 0), np.uint64), session.settings.bands + 1, sets, 1.0)
 
 
 def by_id(session: Session, id_hashes: Array) -> Candidates:
     """Records that may have these ids. Some are strangers, and one that is listed twice is gone."""
-    return _look_up(session, id_hashes.reshape(-1, 1), session.settings.bands, _NO_SETS, 0.0, UNLIMITED)
+    return Finder(len(id_hashes)).look_up(session, id_hashes.reshape(-1, 1), session.settings.bands, _NO_SETS, 0.0)
 
 
 @kernel

@@ -13,9 +13,9 @@ from lshdb.matching.join import ASKS, LISTED_IF_NEW, Join
 from lshdb.matching.sets import LOW_HALF, SIZES
 from lshdb.parallel import ordered_map
 from lshdb.store import editing, search
+from lshdb.store.answers import Match
 from lshdb.store.drafts import Drafts
-from lshdb.store.layout import Stored
-from lshdb.store.search import Match
+from lshdb.store.layout import Stored, meta_in
 from lshdb.store.session import Session, Store
 from lshdb.values import Id
 
@@ -81,7 +81,7 @@ def is_unchanged(session: Session, drafts: Drafts, row: int, earlier: Stored) ->
 
 
 def _meta(drafts: Drafts, row: int) -> Any:
-    return values.unpack(drafts.labels[row])[1]
+    return meta_in(drafts.labels[row])
 
 
 def _refresh(session: Session, drafts: Drafts, row: int, earlier: Stored) -> None:
@@ -128,15 +128,13 @@ def add_if_new(session: Session, drafts: Drafts) -> list[Verdict]:
         return [verdict for _, stretch in _stretches(drafts, session) for verdict in _offer(session, stretch)]
 
 
-def _best_stored(session: Session, found: search.Found, row: int, retired: dict[int, int]) -> search.Hit | None:
+def _best_stored(session: Session, hits: list[search.Hit], row: int, retired: dict[int, int]) -> search.Hit | None:
     """The best match among the stored records that are still there when this row's turn comes."""
     best = None
-    for score, leader in found.hits[row]:
+    for score, leader in hits:
         if best is not None and (score, leader) > best:
             break
-        alive = (
-            number for number in search.members(session, found.records[leader]) if retired.get(number, row + 1) > row
-        )
+        alive = (number for number in search.members(session, leader) if retired.get(number, row + 1) > row)
         if (number := next(alive, 0)) and (best is None or (score, number) < best):
             best = score, number
     return best
@@ -158,9 +156,9 @@ def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
     asking = [row for row, verdict in enumerate(verdicts) if verdict is _NEW or verdict is _UPDATED]
     matched: dict[int, search.Hit] = {}
     if asking:
-        found = search.search(session, profiles, settings.threshold, wanted=1 + len(retired))
+        found, _ = search.search(session, profiles, search.Limits(wanted=1 + len(retired)))
         matched = {
-            row: hit for row in asking if found.hits[row] and (hit := _best_stored(session, found, row, retired))
+            row: hit for row in asking if found[row] and (hit := _best_stored(session, found[row], row, retired))
         }
     first = session.head.next_number  # A match within the batch gets this plus its row, which sorts as younger.
     if len(asking) > 1:
@@ -175,7 +173,8 @@ def _offer(session: Session, drafts: Drafts) -> list[Verdict]:
         if number >= first:
             id, meta = drafts.ids[number - first], _meta(drafts, number - first)
         else:
-            _, id, meta, *_ = found.records.get(number) or session.record(number)
+            id, _, packed = session.label(number)
+            meta = meta_in(packed)
             if unchanged.get(number, row) < row and (newer := _meta(drafts, unchanged[number])) is not None:
                 meta = newer
         verdicts[row] = Verdict("duplicate", Match(id, -score, meta))

@@ -1,47 +1,46 @@
-"""Queries: candidates from the store, the exact check, and the order of the answer."""
+"""Which stored records match a query: candidates from the store, then the exact check."""
 
 from collections.abc import Iterator
-from itertools import chain, compress, islice, pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lshdb import tuning
-from lshdb.features.contents import Contents
-from lshdb.features.extract import RUN_BYTES, extract
 from lshdb.kernels.jit import Array
-from lshdb.matching.exact import measure
-from lshdb.matching.profiles import Profiles, profile
-from lshdb.matching.sets import EQUAL, pack
+from lshdb.matching.profiles import Profiles
+from lshdb.matching.sets import EQUAL, Sets
 from lshdb.settings import share, whole_number
 from lshdb.store import lookup
-from lshdb.store.layout import Stored
-from lshdb.store.lookup import UNLIMITED, Candidates
-from lshdb.store.session import Session, Store
-from lshdb.values import Id
+from lshdb.store.lookup import UNLIMITED, Candidates, Finder
+from lshdb.store.session import Session
+from lshdb.store.verifying import similarities
 
 Hit = tuple[float, int]  # A similarity, negated so that the best sorts first, and a record number.
 _CHECKED_OUTRIGHT = 24
 
 
-class Match(NamedTuple):
-    id: Id
-    similarity: float
-    meta: Any
+class Limits(NamedTuple):
+    """How far a search goes. A threshold of None is the index's own."""
+
+    threshold: float | None = None
+    wanted: int | None = None  # Only so many of each query's best hits are sure to be there.
+    exact: bool = False
+    budget: int = UNLIMITED
 
 
-class Matches(list[Match]):
-    """Best first, ties oldest first. `truncated` is true if a candidate budget cut the search short."""
+def checked_limits(threshold: Any, limit: Any, exact: bool, budget: Any) -> Limits:
+    if threshold is limit is budget is None and not exact:
+        return NO_LIMITS
+    return Limits(
+        None if threshold is None else share("threshold", threshold),
+        None if limit is None else whole_number("limit", limit, 0),
+        exact,
+        UNLIMITED if budget is None else min(whole_number("budget", budget, 1), UNLIMITED),
+    )
 
-    truncated = False
 
-
-class Found(NamedTuple):
-    """For each query, the records that lead the matching groups, best first."""
-
-    hits: list[list[Hit]]
-    cut_short: list[bool]
-    records: dict[int, Stored]  # at least those that were hit
+NO_LIMITS = Limits()
 
 
 def _with_scan(
@@ -60,138 +59,62 @@ def _with_scan(
     return Candidates(np.concatenate(numbers), np.concatenate(bounds), offsets, banded.cut_short)
 
 
-def _runs(session: Session, numbers: list[int]) -> Iterator[list[Stored]]:
-    run, size = [], 0
-    for record in map(session.record, numbers):
-        run.append(record)
-        size += len(record.content)
-        if size > RUN_BYTES:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
-
-
-def _check(
-    session: Session, profiles: Profiles, queries: list[int], numbers: list[int], threshold: float, found: Found
-) -> None:
-    """Note which pairs of a query and a record match. A record is read once, however many ask for it."""
-    places = {number: place for place, number in enumerate(dict.fromkeys(numbers))}
-    firsts, seconds, done = np.array(queries), np.array([places[number] for number in numbers]), 0
-    for run in _runs(session, list(places)):
-        features = extract(Contents.join([record.content for record in run]), session.settings)
-        asking, asked = firsts, seconds
-        if len(run) < len(places):
-            within = (seconds >= done) & (seconds < done + len(run))
-            asking, asked = firsts[within], seconds[within] - done
-        similarities = measure(profiles.sets, asking, pack(features, np.zeros(len(run), np.uint64)), asked)
-        for query, place, similarity in zip(asking.tolist(), asked.tolist(), similarities.tolist(), strict=True):
-            if similarity >= threshold:
-                record = run[place]
-                found.hits[query].append((-similarity, record.number))
-                found.records[record.number] = record
-        done += len(run)
-
-
-def _check_best(
-    session: Session,
-    profiles: Profiles,
-    query: int,
-    candidates: tuple[Array, Array],
-    threshold: float,
-    wanted: int,
-    found: Found,
-) -> None:
+def _best_hits(
+    session: Session, sets: Sets, query: int, numbers: Array, bounds: Array, threshold: float, wanted: int
+) -> list[Hit]:
     """Check a query's candidates by falling bound, until none of the rest can be among the best."""
-    numbers, bounds = candidates
-    hits, count = found.hits[query], _CHECKED_OUTRIGHT + wanted
+    hits, count = list[Hit](), _CHECKED_OUTRIGHT + wanted
     while len(numbers):
         least = np.partition(bounds, -count)[-count] if count < len(bounds) else 0
         tied = np.flatnonzero(bounds == least)
         chosen = np.concatenate([np.flatnonzero(bounds > least), tied[np.argsort(numbers[tied])]])[:count]
-        _check(session, profiles, [query] * len(chosen), numbers[chosen].tolist(), threshold, found)
-        hits[:] = sorted(hits)[:wanted]
+        checked = numbers[chosen].tolist()
+        measured = zip(similarities(session, sets, [query] * len(checked), checked), checked, strict=True)
+        hits = sorted(hits + [(-similarity, number) for similarity, number in measured if similarity >= threshold])
+        del hits[wanted:]
         hopeful = np.ones(len(numbers), np.bool_)
         if len(hits) == wanted:
             score, last = hits[-1]
             hopeful = (bounds > -score) | ((bounds == -score) & (numbers < last))
         hopeful[chosen] = False
         numbers, bounds, count = numbers[hopeful], bounds[hopeful], 4 * count
+    return hits
 
 
 def search(
-    session: Session,
-    profiles: Profiles,
-    threshold: float,
-    wanted: int | None = None,
-    exact: bool = False,
-    budget: int = UNLIMITED,
-) -> Found:
-    """With `wanted`, only so many of each query's best hits are sure to be there."""
-    candidates = lookup.by_bands(session, profiles, threshold, budget)
-    if threshold < 1 and (exact or threshold < session.settings.threshold):
+    session: Session, profiles: Profiles, limits: Limits = NO_LIMITS, finder: Finder | None = None
+) -> tuple[list[list[Hit]], Array]:
+    """For each query, the records that lead the matching groups, best first, and whether the budget cut it short."""
+    (threshold, wanted, exact, budget), (settings, sets, _, keys) = limits, profiles
+    threshold = threshold or settings.threshold
+    candidates = (finder or Finder(len(keys))).look_up(session, keys, 0, sets, threshold, budget)
+    if (exact or threshold < settings.threshold) and threshold < 1:
         candidates = _with_scan(session, profiles, candidates, threshold, exact, budget)
     numbers, bounds, offsets, cut_short = candidates
-    found, queries, unsure = Found([], cut_short.tolist(), {}), [], []
-    for query, (start, end) in enumerate(pairwise(offsets.tolist())):
+    found: list[list[Hit]] = []
+    queries, unsure, start = [], [], 0
+    for end in offsets.tolist()[1:]:
         hits: list[Hit] = []
-        found.hits.append(hits)
         if wanted and end - start > _CHECKED_OUTRIGHT + wanted:
-            _check_best(session, profiles, query, (numbers[start:end], bounds[start:end]), threshold, wanted, found)
+            hits = _best_hits(session, sets, len(found), numbers[start:end], bounds[start:end], threshold, wanted)
         elif start < end:
-            for number, bound in zip(numbers[start:end].tolist(), bounds[start:end].tolist(), strict=True):
-                if bound == EQUAL:
-                    hits.append((-1.0, number))
-                    found.records[number] = session.record(number)
-                else:
-                    queries.append(query)
-                    unsure.append(number)
+            listed = numbers[start:end].tolist()
+            if bounds.item(start) == EQUAL:
+                hits.append((-1.0, listed.pop(0)))
+            unsure += listed
+            queries += [len(found)] * len(listed)
+        found.append(hits)
+        start = end
     if unsure:
-        _check(session, profiles, queries, unsure, threshold, found)
-        for hits in found.hits:
+        measured = similarities(session, sets, queries, unsure)
+        for query, number, similarity in zip(queries, unsure, measured, strict=True):
+            if similarity >= threshold:
+                found[query].append((-similarity, number))
+        for hits in found:
             hits.sort()
-    return found
+    return found, cut_short
 
 
-def members(session: Session, leader: Stored) -> Iterator[int]:
+def members(session: Session, leader: int) -> Iterator[int]:
     """The numbers of all records with a leader's set, oldest first."""
-    return chain([leader.number], session.copies(leader.group))
-
-
-def _matches(session: Session, hits: list[Hit], records: dict[int, Stored], limit: int | None) -> Matches:
-    """A query's hits with the copies among them: best first, and ties oldest first."""
-    copies: list[Hit] = []
-    matches = Matches()
-    for score, number in hits[:limit]:
-        if group := records[number].group:
-            copies += ((score, copy) for copy in islice(session.copies(group), limit))
-            if limit is not None and len(copies) > 4 * limit:
-                copies = sorted(copies)[:limit]
-    for score, number in (sorted(hits + copies) if copies else hits)[:limit]:
-        if number not in records:
-            records[number] = session.record(number)
-        record = records[number]
-        matches.append(tuple.__new__(Match, (record.id, -score, record.meta)))
-    return matches
-
-
-def answer(
-    store: Store,
-    contents: Contents,
-    scopes: Array,
-    threshold: float | None,
-    limit: int | None,
-    exact: bool,
-    budget: int | None,
-) -> list[Matches]:
-    """`Index.query` on encoded contents, each with the hash of its own scope."""
-    limit = None if limit is None else whole_number("limit", limit, 0)
-    budget = UNLIMITED if budget is None else whole_number("budget", budget, 1)
-    with store.reading() as session:
-        settings = session.settings
-        threshold = settings.threshold if threshold is None else share("threshold", threshold)
-        found = search(session, profile(contents, scopes, settings), threshold, limit, exact, budget)
-        answers = [_matches(session, hits, found.records, limit) for hits in found.hits]
-    for matches in compress(answers, found.cut_short):
-        matches.truncated = True
-    return answers
+    return chain([leader], session.copies(session.label(leader)[1]))

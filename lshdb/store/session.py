@@ -10,14 +10,17 @@ from typing import Any, Self
 
 import lmdb
 
+from lshdb import values
 from lshdb.errors import StorageError
 from lshdb.settings import Options
 from lshdb.store import files, layout
-from lshdb.store.files import File
-from lshdb.store.layout import HEAD, RECORD, SEEN, Head, Stored, Words, record_key
+from lshdb.store.files import File, Snapshot
+from lshdb.store.layout import HEAD, RECORD, SEEN, Head, Label, Stored, Words, record_key
+from lshdb.store.recent import Recent
 
 _PAGE_RECORDS, _PAGE_BYTES = 16384, 8 << 20
 _COMMITS_BETWEEN_READER_CHECKS = 256
+_NO_LABELS = Recent[Label](0)
 
 
 class Session:
@@ -45,15 +48,15 @@ class Session:
             except lmdb.ReadersFullError:
                 file.env.reader_check()
                 self.txn = file.env.begin(buffers=True)
-            commit, (known, head) = self.txn.id() - self.writes, file.latest
-            if commit != known:
-                head = Head.unpack(self.txn.get(HEAD))
-                file.latest = commit, head
+            commit, snapshot = self.txn.id() - self.writes, file.latest
+            if commit != snapshot.commit:
+                snapshot = file.latest = Snapshot(commit, Head.unpack(self.txn.get(HEAD)))
         except BaseException as error:
             self._end(error)
             raise
-        self.head = head.copy() if self.writes else head
-        self.first_own_node = head.next_node
+        head = snapshot.head
+        self.head, self.labels = head.copy() if self.writes else head, snapshot.labels
+        self.first_own_node, self.first_own_number = head.next_node, head.next_number
         if head.superseded:
             self._end(None)
         return not head.superseded
@@ -85,7 +88,7 @@ class Session:
         commit = self.txn.id()
         self.txn.put(HEAD, self.head.pack())
         self.txn.commit()
-        self.file.latest = commit, self.head
+        self.file.latest = Snapshot(commit, self.head)
         if commit % _COMMITS_BETWEEN_READER_CHECKS == 0:
             self.file.env.reader_check()  # A killed reader would keep old pages from being reused.
 
@@ -99,7 +102,7 @@ class Session:
 
     def change(self) -> Any:
         """The LMDB transaction, for a write."""
-        self.changed, self.reach = True, None
+        self.changed, self.reach, self.labels = True, None, _NO_LABELS
         return self.txn
 
     def put_in_place(self, key: bytes, number: int, words: Words) -> None:
@@ -109,6 +112,16 @@ class Session:
 
     def record(self, number: int) -> Stored:
         return layout.unpack_record(number, self.txn.get(record_key(RECORD, number)))
+
+    def label(self, number: int) -> Label:
+        return self.labels.get(number) or self.label_and_content(number)[0]
+
+    def label_and_content(self, number: int) -> tuple[Label, memoryview]:
+        _, group, packed, content = layout.split_record(number, self.txn.get(record_key(RECORD, number)))
+        id, meta, _, _ = values.unpack(packed)
+        label = id, group, None if meta is None else bytes(packed)
+        self.labels.keep(number, label, len(packed))
+        return label, content
 
     def last_seen(self, record: Stored) -> float:
         touched = self.txn.get(record_key(SEEN, record.number))

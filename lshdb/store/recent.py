@@ -1,0 +1,27 @@
+"""What a process remembers of the records that its queries have lately met."""
+
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+SET_BYTES = 64 << 20
+LABEL_BYTES = 16 << 20
+_ENTRY_BYTES = 250
+
+
+class Recent(dict[int, Value], Generic[Value]):
+    """Values by record number. Once they outgrow the room, all are forgotten, so a look-up is just `get`."""
+
+    __slots__ = ("_room", "_used")
+
+    def __init__(self, room: int) -> None:
+        self._room, self._used = room, 0
+
+    def keep(self, number: int, value: Value, size: int) -> None:
+        size += _ENTRY_BYTES
+        if self._used + size > self._room:
+            self.clear()
+            self._used = 0
+        if size <= self._room:
+            self[number] = value
+            self._used += size
