@@ -75,14 +75,18 @@ def make_entries(
 
 
 @step
-def _first_from(entries: Pointer, start: int, end: int, wanted: Word, low: Word, high: Word) -> int:
-    """The place of the first entry that is at least `wanted`. Keys are even, so a guess lands close."""
+def _guess(place: int, known: Word, start: int, end: int, wanted: Word, low: Word, high: Word) -> int:
+    """Where `wanted` should be, if `known` is at `place`. Keys are even, so a guess lands close."""
     density = (end - start) / (np.float64(int64((high - low) >> 32)) + 1.0)
-    place, known = start, low
-    for _ in range(2):
-        place += int64((int64(wanted >> 32) - int64(known >> 32)) * density)
-        place = start if place < start else end - 1 if place >= end else place
-        known = entries[place]
+    place += int64((int64(wanted >> 32) - int64(known >> 32)) * density)
+    return start if place < start else end - 1 if place >= end else place
+
+
+@step
+def _first_from(entries: Pointer, start: int, end: int, wanted: Word, low: Word, high: Word) -> int:
+    """The place of the first entry that is at least `wanted`."""
+    place = _guess(start, low, start, end, wanted, low, high)
+    place = _guess(place, entries[place], start, end, wanted, low, high)
     below, above, stride = place, place, 2
     while below >= start and entries[below] >= wanted:
         above, below, stride = below, below - stride, 2 * stride
@@ -110,6 +114,41 @@ def _gather(
 
 
 @step
+def _descend(address: int, wanted: Word, low: Word, high: Word) -> tuple[int, Pointer, int, int, Word, Word]:
+    """The child for an entry, or 0; the node's entries, and the range of them for that child; the child's bounds."""
+    header = view(address, np.int64)
+    children, lows = header[1], view(at(header, 2), np.uint64)
+    node, start, end = 0, 0, header[0]
+    if children:
+        child = 0
+        for other in range(1, children):
+            child += lows[other] <= wanted
+        low, high = (lows[child] if child else low), (lows[child + 1] if child + 1 < children else high)
+        node, bounds = header[2 + children + child], at(header, 2 + 2 * children + child)
+        start, end = bounds[0], bounds[1]
+    return node, at(lows, 3 * children + 1), start, end, low, high
+
+
+@step
+def _prefetch_paths(reach: Pointer, keys: Pointer, bands: int, width: int, scratch: Pointer) -> None:
+    """Go down for all bands a level at a time, so that their cache misses overlap."""
+    nodes, lows, highs, going = view(scratch, np.int64), at(scratch, bands), at(scratch, 2 * bands), reach[ROOT]
+    for band in range(bands):
+        nodes[band], lows[band], highs[band] = reach[ROOT], ZERO, _HIGHEST
+    while going:
+        going = 0
+        for band in range(bands):
+            nodes[band] = node_address(reach, nodes[band]) if nodes[band] else 0
+            prefetch(view(nodes[band], np.uint64))
+        for band in range(bands):
+            if nodes[band]:
+                wanted = _lowest_entry(keys[band], band, width)
+                node, entries, start, end, low, high = _descend(nodes[band], wanted, lows[band], highs[band])
+                prefetch(at(entries, _guess(start, low, start, end, wanted, low, high)))
+                nodes[band], lows[band], highs[band], going = node, low, high, going | node
+
+
+@step
 def _gather_from_tree(reach: Pointer, first: Word, found: Pointer, count: int, room: int) -> int:
     """A crowded key spans several leaves, so descend once for each."""
     wanted = first
@@ -119,18 +158,9 @@ def _gather_from_tree(reach: Pointer, first: Word, found: Pointer, count: int, r
             address = node_address(reach, node)
             if address == 0:
                 return count
-            header = view(address, np.int64)
-            children, lows = header[1], view(at(header, 2), np.uint64)
-            node, start, end = 0, 0, header[0]
-            if children:
-                child = 0
-                for other in range(1, children):
-                    child += lows[other] <= wanted
-                low, high = (lows[child] if child else low), (lows[child + 1] if child + 1 < children else high)
-                node, bounds = header[2 + children + child], at(header, 2 + 2 * children + child)
-                start, end = bounds[0], bounds[1]
+            node, entries, start, end, low, high = _descend(address, wanted, low, high)
             if wanted == first or low == wanted:  # Otherwise an earlier descent has been through here.
-                count = _gather(at(lows, 3 * children + 1), start, end, wanted, low, high, found, count, room)
+                count = _gather(entries, start, end, wanted, low, high, found, count, room)
         if high > first | LOW_HALF or high == _HIGHEST:
             break
         wanted = high
@@ -164,6 +194,8 @@ def _find(
     for query in range(first, cut_short.size):
         found, count, room = at(numbers, offsets[query]), 0, numbers.size - offsets[query]
         packed, cut_short[query] = at(words, set_offsets[query] if words.size else 0), False
+        if per_query > 1:
+            _prefetch_paths(access, at(keys, query * per_query), per_query, width, table)
         for index in range(per_query if per_query else 1):
             key = at(keys, query * per_query)[index] if per_query else _set_key(packed)
             wanted = _lowest_entry(key, first_table + index, width)
