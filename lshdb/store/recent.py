@@ -17,11 +17,14 @@ class Recent(dict[int, Value], Generic[Value]):
     def __init__(self, room: int) -> None:
         self._room, self._used = room, 0
 
+    def clear(self) -> None:
+        super().clear()
+        self._used = 0
+
     def keep(self, number: int, value: Value, size: int) -> None:
         size += _ENTRY_BYTES
         if self._used + size > self._room:
             self.clear()
-            self._used = 0
         if size <= self._room:
             self[number] = value
             self._used += size

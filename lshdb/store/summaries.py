@@ -59,7 +59,7 @@ def _splice(
 
 
 def spliced(old: Words, slot: int, rows: Array, profiles: Profiles) -> Words:
-    offsets, slots, last = profiles.sets.offsets, profiles.settings.slots, int(rows.max())
+    offsets, slots, last = profiles.sets.offsets, profiles.settings.slots, max(rows.tolist())
     new = np.empty(len(old) + len(rows) * (slots // 8 + 9) + int(offsets[last + 1]) // 16, np.uint64)
     return new[: _splice(old, slot, rows, profiles.sets.words, offsets, profiles.signatures, slots, new)]
 

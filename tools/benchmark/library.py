@@ -53,16 +53,28 @@ def _load_kernels(**settings: Any) -> None:
         db.query(texts[0])
 
 
-def _queries(one: Callable[[str], Any], many: Callable[[list[str]], Any], texts: list[str]) -> Figures:
+def _forget(db: lshdb.Index) -> None:
+    """Otherwise the queries that warm the pages would also leave the timed ones their candidates' sets."""
+    db.store.file.recent_sets.clear()
+    db.store.file.latest.labels.clear()
+
+
+def _queries(
+    one: Callable[[str], Any], many: Callable[[list[str]], Any], texts: list[str], reset: Callable[[], Any] = tuple
+) -> Figures:
+    def batched() -> float:
+        reset()
+        return seconds(many, texts) * 1e6 / len(texts)
+
     for text in texts:  # Every contender answers from memory.
         one(text)
-    figures = latencies(one, texts)
-    return figures | {"batched µs": min(seconds(many, texts) for _ in range(3)) * 1e6 / len(texts)}
+    reset()
+    return latencies(one, texts) | {"batched µs": min(batched() for _ in range(3))}
 
 
-def lshdb_queries(path: Path, texts: list[str]) -> Figures:
+def lshdb_queries(path: Path, texts: list[str], forget: bool = True) -> Figures:
     with lshdb.open(path, readonly=True) as db:
-        return _queries(db.query, lambda texts: list(db.query_many(texts)), texts)
+        return _queries(db.query, db.query_many, texts, partial(_forget, db) if forget else tuple)
 
 
 def gaoya_queries(corpus: Corpus, texts: list[str]) -> Figures:
@@ -145,4 +157,5 @@ def stored_queries(path: Path, size: int, cold: bool) -> Figures:
         opening = time.perf_counter() - start
         for text in () if cold else texts:
             db.query(text)
+        _forget(db)
         return latencies(db.query, texts, budget=5) | {"open ms": opening * 1000}

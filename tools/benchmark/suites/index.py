@@ -53,9 +53,9 @@ class _Stored:
 def index(session: Session) -> None:
     """The index beside Lance on disk, and gaoya and rensa in memory.
 
-    All get the same 3,000 queries, drawn from the corpus and asked once before the clock starts, and the same 1,000 new
-    texts to insert. A Lance insert checks nothing and leaves its row out of the index. `lshdb query` and its floor are
-    each the best of 5 runs.
+    All get the same 3,000 queries, drawn from the corpus and asked once before the clock starts. lshdb then forgets the
+    records that it met, except in "asked again". All get the same 1,000 new texts to insert. A Lance insert checks
+    nothing and leaves its row out of the index. `lshdb query` and its floor are each the best of 5 runs.
     """
 
     def add_file(ours: _Stored) -> Figures:
@@ -74,6 +74,7 @@ def index(session: Session) -> None:
             ("query", "lshdb", ours.read, library.lshdb_queries, queries),
             ("query", "lance", lance.read, library.lance_queries, queries),
             ("query", "gaoya", session.call, library.gaoya_queries, corpus, queries),
+            ("query, asked again", "lshdb", ours.read, library.lshdb_queries, queries, False),
             ("add_if_new", "lshdb", ours.change, library.lshdb_inserts, new),
             ("add_if_new", "lance", lance.change, library.lance_inserts, new),
             ("add_many_if_new", "lshdb", _bulk_if_new, session, corpus),
