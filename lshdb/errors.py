@@ -1,7 +1,19 @@
 """The errors that users can cause."""
 
 import importlib
+import shlex
+import sys
 from types import ModuleType
+
+# Naming the packages works however lshdb itself was installed.
+_HTML = ("resiliparse", "fastwarc", "w3lib")
+EXTRAS = {
+    "parquet": ("pyarrow",),
+    "html": _HTML,
+    "scrapy": ("scrapy", *_HTML),
+    "dask": ("dask[distributed]",),
+    "plot": ("matplotlib",),
+}
 
 
 class Error(Exception):
@@ -40,6 +52,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f'this needs {module.partition(".")[0]}; in the lshdb source folder, run: pip install ".[{extra}]"'
-        ) from error
+        command = shlex.join([sys.executable, "-m", "pip", "install", *EXTRAS[extra]])
+        raise MissingExtraError(f"this needs the extra lshdb[{extra}]; run: {command}") from error

@@ -105,7 +105,7 @@ def share(name: str, value: Any) -> float:
     """Check a number above 0 and at most 1."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
         raise SettingsError(f"{name} must be a number above 0 and at most 1, not {value!r}")
-    return float(value)
+    return float(str(value) if hasattr(value, "dtype") else value)  # A NumPy float32 of 0.8 means 0.8 too.
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int = 2**63 - 1) -> int:

@@ -50,6 +50,8 @@ def _extend(value: Any) -> Any:
             return dict(value)
         case list():
             return list(value)
+    if getattr(value, "dtype", None) == "bool" and not value.shape:
+        return bool(value)
     raise InputError(
         f"a {type(value).__name__} cannot be stored; use None, bool, int, float, str, bytes, dates, list, tuple or dict"
     )

@@ -1,5 +1,6 @@
 """Pairs and clusters in files, and the calls on columns."""
 
+import csv
 import random
 import tracemalloc
 from pathlib import Path
@@ -117,3 +118,26 @@ def test_any_column_gives_positions(column):
 def test_a_wrong_column_is_named(contents, options, cause):
     with pytest.raises(lshdb.InputError, match=cause):
         lshdb.dedup(contents, **options)
+
+
+def test_every_name_after_against_is_on_that_side(cli, jsonl):
+    jsonl("a.jsonl", ["one", "two"]), jsonl("b.jsonl", ["one", "three"]), jsonl("c.jsonl", ["two", "three"])
+    rows = cli("pairs", "a.jsonl", "--against", "b.jsonl", "c.jsonl").rows
+    assert [(row["a_source"], row["b_source"]) for row in rows] == [("a.jsonl", "b.jsonl"), ("a.jsonl", "c.jsonl")]
+
+
+def test_a_sheet_of_pairs_from_files_with_other_columns(cli, jsonl, tmp_path):
+    long = 'é, "ü"\n' * 200
+    jsonl("a.jsonl", [{"id": "@a", "text": "=1+1"}, {"id": 2, "text": long}])
+    jsonl("b.jsonl", [{"sku": "x", "name": long}, {"sku": "y", "name": "=1+1"}])
+    command = "pairs", "a.jsonl", "--against", "b.jsonl", "-o", "pairs.csv"
+    assert "--against-field" in cli(*command, status=2).err
+    command += "--against-field", "name", "--against-id-field", "sku"
+    assert not cli(*command).out
+    with open(tmp_path / "pairs.csv", encoding="utf-8-sig", newline="") as file:
+        assert [list(row.values()) for row in csv.DictReader(file)] == [
+            ["1.0", "'@a", "y", "'=1+1", "'=1+1", "a.jsonl", "1", "b.jsonl", "2"],
+            ["1.0", "2", "x", long[:500] + "…", long[:500] + "…", "a.jsonl", "2", "b.jsonl", "1"],
+        ]
+    assert "--force" in cli(*command, status=2).err
+    assert "FILE.csv" in cli("pairs", "a.jsonl", "-o", "pairs.jsonl", status=2).err

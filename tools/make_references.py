@@ -15,7 +15,7 @@ COMMANDS_OPENING = """# Commands
 
 Results go to standard output: a table on a terminal, otherwise JSON Lines. Progress and the closing summary go to
 standard error. `-` is standard input or output. The exit status is 0 for success, 1 if a single `query` found
-nothing or `check` found damage, and 2 for an error.
+nothing or `check` found damage, 2 for an error, and 141 if the reader of standard output went away.
 """
 
 LIBRARY_OPENING = """# Library
@@ -26,7 +26,7 @@ Every name here is in `lshdb`. The [sketches](sketches.md) and the [crawler call
 |---|---|---|
 | Settings | `**settings` and `**options` | `threshold=0.8`, `recall=0.99`, `shingle="word:5"`, `kind="text"`, `bands`, `rows`, `seed=1` |
 | Running | `**options` | `workers`, `memory="1G"`, `progress=False` |
-| Reading | `**options` of calls on files | `field="text"`, `id_field="id"`, `within`, `format`, `skip_bad=False`, `client`, `work_folder` |
+| Reading | `**options` of calls on files | `field="text"`, `id_field="id"`, `within`, `format`, `skip_bad=False`, `client`, `work_folder`; with `against` also `against_field`, `against_id_field` |
 
 They mean what the [options of the same names](commands.md) do.
 """  # noqa: E501
@@ -34,7 +34,7 @@ They mean what the [options of the same names](commands.md) do.
 
 def _options(command: click.Command, context: click.Context) -> list[tuple[str, str]]:
     records = (parameter.get_help_record(context) for parameter in command.params)
-    return [(record[0], " ".join(record[1].split())) for record in records if record]
+    return [(record[0], " ".join(record[1].split())) for record in records if record and record[1]]
 
 
 def _table(options: list[tuple[str, str]]) -> str:

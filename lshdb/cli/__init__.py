@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+from typing import Any
 
 import click
 
@@ -15,7 +16,24 @@ from lshdb.errors import Error
 ERROR_STATUS = 2
 
 
+class _Group(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            status = super().invoke(context)
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:  # click would exit with 1, which means that a query found nothing.
+            _drop_output()
+            return 128 + signal.SIGPIPE
+
+
+def _drop_output() -> None:
+    """Python would try a failed standard output again on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 @click.group(
+    cls=_Group,
     commands=[
         *index.COMMANDS,
         *maintenance.COMMANDS,
@@ -37,7 +55,6 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports and batches make many objects, and next to no cycles.
     try:
         status = lshdb.main(prog_name="lshdb", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         status = ERROR_STATUS
@@ -45,7 +62,7 @@ def main() -> None:
         status = 128 + signal.SIGINT
     except (Error, OSError, MemoryError) as error:
         say(f"lshdb: error: {str(error) or 'out of memory'}")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try a failed standard output again on exit.
+        _drop_output()
         status = ERROR_STATUS
     gc.freeze()  # Or Python would search all of numba for cycles on its way out.
     sys.exit(status)

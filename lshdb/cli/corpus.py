@@ -9,6 +9,7 @@ import click
 
 from lshdb import jsontext
 from lshdb.cli import options
+from lshdb.cli.handles import counted
 from lshdb.cli.output import say, write_rows
 
 if TYPE_CHECKING:
@@ -108,12 +109,23 @@ def _write_pairs(found: "FilePairs") -> None:
     )
 
 
-@click.command()
+@click.command(cls=options.AgainstCommand)
 @options.inputs
-@click.option("--against", metavar="INPUT", multiple=True, help="Pair the inputs only with these.")
+@click.option("--against", metavar="INPUT...", multiple=True, help="Pair the inputs only with these.")
+@options.against_fields
+@click.option("-o", "--output", "out", metavar="FILE.csv", help="Write a spreadsheet instead, with both contents.")
+@click.option("--force", is_flag=True, help="Replace an existing output. An input is never replaced.")
 @click.option("--clusters", is_flag=True, help="Give the groups that chains of pairs connect, a record a line.")
 @_running
-def pairs(inputs: tuple[str, ...], clusters: bool, scheduler: str | None, quiet: bool, **given: Any) -> None:
+def pairs(
+    inputs: tuple[str, ...],
+    out: str | None,
+    force: bool,
+    clusters: bool,
+    scheduler: str | None,
+    quiet: bool,
+    **given: Any,
+) -> None:
     """List every pair of near-duplicates.
 
     \b
@@ -121,15 +133,18 @@ def pairs(inputs: tuple[str, ...], clusters: bool, scheduler: str | None, quiet:
     """
     from lshdb.corpus.pairs import clusters_files, pairs_files
 
+    if out and clusters:
+        raise click.UsageError("-o writes pairs; for --clusters, redirect the standard output")
     with _client(scheduler) as client:
         if clusters:
             groups, summary = clusters_files(inputs, client=client, progress=not quiet, **given)
             rows = ({"cluster": number, **name._asdict()} for number, group in enumerate(groups, 1) for name in group)
-            result = f"{len(groups):,} clusters of {write_rows(rows):,} records in all"
+            result = f"{counted(len(groups), 'cluster')} of {write_rows(rows):,} records in all"
         else:
-            found = pairs_files(inputs, client=client, progress=not quiet, **given)
-            _write_pairs(found)
-            summary, result = found.summary, f"{len(found):,} pairs"
+            found = pairs_files(inputs, out=out, force=force, client=client, progress=not quiet, **given)
+            if not out:
+                _write_pairs(found)
+            summary, result = found.summary, counted(len(found), "pair")
     total = summary.total
     _close(summary, [f"read {total.read:,} ({total.empty:,} empty, {total.skipped:,} skipped); found {result}"], quiet)
 

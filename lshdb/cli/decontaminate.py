@@ -10,21 +10,7 @@ from lshdb.cli.corpus import tally_line
 from lshdb.cli.output import say
 
 
-class _Command(click.Command):
-    """Lets `--against` take several names, as a shell's glob gives them. Else all but one would become inputs."""
-
-    def parse_args(self, context: click.Context, given: list[str]) -> list[str]:
-        arguments, listing = list[str](), False
-        for argument in given:
-            if argument.startswith("-") and argument != "-":
-                listing = argument.partition("=")[0] == "--against"
-            elif listing and arguments[-1] != "--against":
-                arguments.append("--against")
-            arguments.append(argument)
-        return super().parse_args(context, arguments)
-
-
-@click.command(cls=_Command)
+@click.command(cls=options.AgainstCommand)
 @options.inputs
 @click.option("--against", metavar="EVAL...", multiple=True, required=True, help="The files with the items.")
 @click.option("-o", "--output", "out", metavar="OUT", help="A file for one named file; otherwise a folder.")
@@ -42,8 +28,7 @@ class _Command(click.Command):
     help="An item needs this many distinct words, and twice as many characters. Others are listed, never matched.",
 )
 @options.reading
-@click.option("--against-field", multiple=True, help="An item's text; repeat to join fields.  [default: --field]")
-@click.option("--against-id-field", help="The field that names an item.  [default: --id-field]")
+@options.against_fields
 @click.option("--against-format", help="The format of the evaluation, where its file name does not tell.")
 @click.option("--dry-run", is_flag=True, help="Count, and write nothing.")
 @click.option("--force", is_flag=True, help="Replace existing outputs. An input is never replaced.")

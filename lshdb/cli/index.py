@@ -1,6 +1,7 @@
 """The commands `add`, `query` and `info`."""
 
 import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -61,7 +62,7 @@ def add(db: str, inputs: tuple[str, ...], replace: bool, if_new: bool, quiet: bo
 
     chosen, shards = options.take_settings(given), discover(inputs, given["format"])
     workers = worker_count(given["workers"])
-    if folders.holds_index(db):
+    if folders.holds_index(os.path.expanduser(db)):
         with Store(db, chosen, readonly=True) as store:
             kind = store.file.settings.kind
     else:

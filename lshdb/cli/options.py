@@ -12,6 +12,20 @@ from lshdb.settings import Options
 Decorator = Callable[[Any], Any]
 
 
+class AgainstCommand(click.Command):
+    """Lets `--against` take several names, as a shell's glob gives them. Else all but one would become inputs."""
+
+    def parse_args(self, context: click.Context, given: list[str]) -> list[str]:
+        arguments, listing = list[str](), False
+        for argument in given:
+            if argument.startswith("-") and argument != "-":
+                listing = argument.partition("=")[0] == "--against"
+            elif listing and arguments[-1] != "--against":
+                arguments.append("--against")
+            arguments.append(argument)
+        return super().parse_args(context, arguments)
+
+
 def together(*options: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for option in reversed(options):
@@ -51,6 +65,10 @@ reading = together(
     click.option("--id-field", default="id", show_default=True, help="The field that names a record."),
     click.option("--format", help="The format of the input, where its file name does not tell."),
     click.option("--skip-bad", is_flag=True, help="Count and list unreadable rows instead of stopping."),
+)
+against_fields = together(
+    click.option("--against-field", multiple=True, help="The content in the --against files.  [default: --field]"),
+    click.option("--against-id-field", help="The id in the --against files.  [default: --id-field]"),
 )
 workers = click.option("--workers", type=int, help="Threads to use.  [default: all cores]")
 quiet = click.option("--quiet", "-q", is_flag=True, callback=_set_quiet, help="No progress and no summary.")

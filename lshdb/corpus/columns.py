@@ -43,10 +43,14 @@ class Deduped:
         return iter((self.kept, self.matches))
 
 
-def _values(column: Any) -> Iterator[Any]:
+def _is_missing(value: Any) -> bool:
+    return math.isnan(value) if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
+
+
+def _values(column: Any, name: str = "the contents") -> Iterator[Any]:
     """Plain Python values, with None for a missing one."""
     if isinstance(column, str | bytes | Mapping) or hasattr(column, "columns") or not hasattr(column, "__iter__"):
-        raise InputError(f"give a list or a single column, not a {type(column).__name__}")
+        raise InputError(f"{name} must be a list or a single column, not a {type(column).__name__}")
     if hasattr(column, "notna"):  # pandas has several missing values
         return iter(column.astype(object).where(column.notna(), None))
     if hasattr(column, "slice"):  # Arrow and Polars
@@ -58,7 +62,7 @@ def _values(column: Any) -> Iterator[Any]:
         )
     if isinstance(column, np.ndarray):
         column = column.tolist()
-    return (None if isinstance(value, float) and math.isnan(value) else value for value in column)
+    return (None if _is_missing(value) else value for value in column)
 
 
 def _encoded(position: int, content: Any, kind: Kind) -> bytes:
@@ -70,7 +74,7 @@ def _encoded(position: int, content: Any, kind: Kind) -> bytes:
 
 def _batches(contents: Column, kind: Kind, others: dict[str, Column]) -> Iterator[Batch]:
     encoded = (_encoded(position, content, kind) for position, content in zip(count(), _values(contents)))
-    columns, start = {name: _values(column) for name, column in others.items()}, 0
+    columns, start = {name: _values(column, name) for name, column in others.items()}, 0
     for batch in batched(encoded, len, PIECE_BYTES):
         beside = {name: list(islice(column, len(batch))) for name, column in columns.items()}
         if any(len(column) < len(batch) for column in beside.values()):

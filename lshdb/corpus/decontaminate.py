@@ -1,7 +1,7 @@
 """Decontamination from files to files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from lshdb.corpus.evaluation import Evaluation, Finding, record_name
 from lshdb.corpus.job import Job, Path, optional, several
-from lshdb.corpus.report import is_page, write_lines
+from lshdb.corpus.report import check_report_names, write_lines
 from lshdb.corpus.sources import Name, Summary, Tally, log_skipped
 from lshdb.corpus.targets import Output, Targets, write_outputs
 from lshdb.errors import InputError, SettingsError
@@ -17,7 +17,7 @@ from lshdb.formats import places
 from lshdb.formats.inputs import discover, spooled
 from lshdb.formats.model import FileRun, Selection, Shard
 from lshdb.formats.outputs import check_destination
-from lshdb.formats.reading import parts, read_parts, report_bad
+from lshdb.formats.reading import parts, read_parts, report_bad, require_readable
 from lshdb.kernels.jit import Array
 from lshdb.progress import progress
 from lshdb.settings import DEFAULT_MIN_WORDS, whole_number
@@ -67,8 +67,7 @@ def decontaminate_files(
         raise SettingsError("name the evaluation's files with --against")
     if "-" in several(inputs) and "-" in several(against):
         raise InputError("standard input cannot be both the input and the evaluation; name a file for one")
-    if any(map(is_page, several(report))):
-        raise SettingsError("the report of decontaminate is JSON Lines, not a page; name it FILE.jsonl")
+    check_report_names(several(report), pages=False)
     min_words = whole_number("min_words", min_words, 1, 1 << 30)
     job = Job(
         threshold=threshold,
@@ -81,9 +80,7 @@ def decontaminate_files(
         workers=workers,
         progress=progress,
     )
-    item_fields = replace(
-        job.fields, content=several(against_field) or job.fields.content, id=against_id_field or job.fields.id
-    )
+    item_fields = job.fields_against(against_field, against_id_field)
     shards, item_shards = discover(several(inputs), format), discover(several(against), against_format)
     targets = Targets(several(inputs), shards, optional(out), several(report), None)
     _spare_evaluation(targets, shards, item_shards, several(against))
@@ -101,6 +98,7 @@ def decontaminate_files(
             skipped_items=evaluation.skipped,
             too_short=evaluation.too_short,
         )
+        require_readable(summary.total.read, summary.total.skipped)
         if not dry_run:
             with job.stage("write"):
                 outputs = [

@@ -1,6 +1,5 @@
 """Dedup from files to files."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
@@ -11,7 +10,7 @@ from lshdb.corpus.history import History, stored_settings
 from lshdb.corpus.job import FileOptions, Job, Path, optional, order_by_rank, several
 from lshdb.corpus.priority import Keep
 from lshdb.corpus.removals import Removals
-from lshdb.corpus.report import write_report
+from lshdb.corpus.report import check_report_names, write_report
 from lshdb.corpus.signing import Signer
 from lshdb.corpus.sources import Corpus, Summary
 from lshdb.corpus.targets import Output, Targets, write_outputs
@@ -37,12 +36,14 @@ def dedup_files(
     """Write the inputs to `out` without their near-duplicates. This is `lshdb dedup`, and takes its options."""
     if out is None and not dry_run:
         raise SettingsError("name an output with -o, or give --dry-run")
-    job, rule = Job(stored_settings(os.fspath(db)) if db else None, **options), Keep.parse(keep)
+    check_report_names(several(report), pages=True)
+    db = optional(db)
+    job, rule = Job(stored_settings(db) if db else None, **options), Keep.parse(keep)
     job.fields = replace(job.fields, required=(*job.within, *several(rule.field)))
     shards = discover(several(inputs), job.format)
     for shard in shards if annotate else ():
         check_annotatable(shard, job.fields)
-    targets = Targets(several(inputs), shards, optional(out), several(report), optional(db))
+    targets = Targets(several(inputs), shards, optional(out), several(report), db)
     journal = targets.journal(job, None if dry_run else (job.settings, job.fields, rule, annotate), force)
 
     with journal, spooled(shards) as readable:
@@ -50,7 +51,7 @@ def dedup_files(
         corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within, rule), journal)
         count = len(corpus.records)
         order = None if rule.rule == "first" else order_by_rank(corpus.records.column("ranks", np.float64))
-        history = History(os.fspath(db), corpus, shards, job) if db else None
+        history = History(db, corpus, shards, job) if db else None
         witnesses, is_stored = history.look_up() if history else ({}, np.zeros(count, np.bool_))
         roles = np.where(is_stored, np.uint8(0), np.uint8(ASKS + LISTED_IF_NEW))
         roles[list(witnesses)] = 0

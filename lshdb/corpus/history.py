@@ -3,6 +3,7 @@
 A record is known by its origin, so that a rerun finds its own survivors again instead of removing them.
 """
 
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -88,6 +89,7 @@ class History:
         witnesses: dict[int, Witness] = {}
         stored = np.zeros(len(self._lengths), np.bool_)
         if is_vacant(self._path):
+            logging.getLogger("lshdb").warning("lshdb: %s holds no earlier runs yet", self._path)
             return witnesses, stored
 
         def look_up_batch(positions: Array) -> int:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -50,12 +51,19 @@ class FileOptions(RunOptions, total=False):
     work_folder: Path | None
 
 
+class AgainstOptions(FileOptions, total=False):
+    """The same, and how to read the files on the other side."""
+
+    against_field: str | Sequence[str]
+    against_id_field: str | None
+
+
 def several(names: Path | Sequence[Path] | None) -> tuple[str, ...]:
     return tuple(os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or ()))
 
 
 def optional(path: Path | None) -> str | None:
-    return None if path is None else os.fspath(path)
+    return None if path is None else os.path.expanduser(path)
 
 
 def _memory(given: int | str | None) -> int:
@@ -86,6 +94,11 @@ class Job:
         content, id_field = several(options.get("field")) or ("text",), options.get("id_field") or "id"
         self.fields = Fields(content, self.settings.kind, id_field, self.within)
         self.seconds: dict[str, float] = {}
+
+    def fields_against(self, field: str | Sequence[str], id_field: str | None) -> Fields:
+        """For the files of `--against`."""
+        content, id = several(field) or self.fields.content, id_field or self.fields.id
+        return replace(self.fields, content=content, id=id, option="--against-field")
 
     def workspace(self, folder: str) -> Workspace:
         """On a cluster, the memory is that of each task."""

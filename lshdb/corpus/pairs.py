@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from lshdb.corpus.job import FileOptions, Job, Path, several
+from lshdb.corpus.job import AgainstOptions, Job, Path, optional, several
 from lshdb.corpus.linking import roots_of
+from lshdb.corpus.pair_sheet import write_sheet
 from lshdb.corpus.resolving import Wanted
 from lshdb.corpus.signing import Chunk, Signer
 from lshdb.corpus.sources import Corpus, Name, Summary
 from lshdb.corpus.workspace import Workspace
-from lshdb.errors import InputError
+from lshdb.errors import InputError, SettingsError
 from lshdb.formats import places
 from lshdb.formats.inputs import discover, spooled
 from lshdb.formats.model import FileRun
+from lshdb.formats.outputs import check_destination
+from lshdb.formats.registry import by_name
 from lshdb.kernels.jit import Array
 from lshdb.matching.join import ASKS, LISTED
 
@@ -79,31 +82,54 @@ class FileClusters(NamedTuple):
 
 
 def pairs_files(
-    inputs: Path | Sequence[Path], against: Path | Sequence[Path] | None = None, **options: Unpack[FileOptions]
+    inputs: Path | Sequence[Path],
+    against: Path | Sequence[Path] | None = None,
+    *,
+    out: Path | None = None,
+    force: bool = False,
+    **options: Unpack[AgainstOptions],
 ) -> FilePairs:
     """This is `lshdb pairs`, and takes its options. With `against`, `a` is from the inputs and `b` from there."""
-    return _file_pairs(Job(None, **options), several(inputs), several(against), "all")
+    return _file_pairs(several(inputs), several(against), "all", options, optional(out), force)
 
 
 def clusters_files(
-    inputs: Path | Sequence[Path], against: Path | Sequence[Path] | None = None, **options: Unpack[FileOptions]
+    inputs: Path | Sequence[Path], against: Path | Sequence[Path] | None = None, **options: Unpack[AgainstOptions]
 ) -> FileClusters:
     """This is `lshdb pairs --clusters`. It never holds all pairs, so a cluster may have millions of records."""
-    found = _file_pairs(Job(None, **options), several(inputs), several(against), "spanning")
+    found = _file_pairs(several(inputs), several(against), "spanning", options)
     return FileClusters([[found.names[place] for place in group] for group in connected(found.pairs)], found.summary)
 
 
-def _file_pairs(job: Job, inputs: Sequence[str], against: Sequence[str], wanted: Wanted) -> FilePairs:
+def _file_pairs(
+    inputs: Sequence[str],
+    against: Sequence[str],
+    wanted: Wanted,
+    options: Any,
+    out: str | None = None,
+    force: bool = False,
+) -> FilePairs:
+    their_names = options.pop("against_field", ()), options.pop("against_id_field", None)
+    if any(their_names) and not against:
+        raise SettingsError("--against-field and --against-id-field describe the files of --against; name those too")
+    job = Job(None, **options)
     ours, theirs = discover(inputs, job.format), discover(against, job.format) if against else []
     job.require_files([shard.url for shard in (*ours, *theirs)])
     if {shard.url for shard in ours if shard.is_stream} & {shard.url for shard in theirs}:
         raise InputError("a pipe can be read only once; leave out --against to find the pairs within it")
+    if out:
+        if by_name(out) != ("csv", None):
+            raise SettingsError("-o writes a spreadsheet, so name it FILE.csv; for JSON Lines, redirect the output")
+        check_destination(out, [*ours, *theirs], force, [*inputs, *against])
+    fields = [job.fields] * len(ours) + [job.fields_against(*their_names)] * len(theirs)
     with job.temporary_journal() as journal, spooled([*ours, *theirs]) as readable:
         workspace = job.workspace(journal.folder)
-        corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within), journal)
+        corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within), journal, fields)
         pairs = find_pairs(job, corpus.chunks, workspace, corpus.starts[len(ours)] if theirs else None, wanted)
         if theirs:
             pairs = _with_each_record_once(pairs, corpus, len(ours))
+        if out:
+            write_sheet(out, corpus, pairs.a, pairs.b, pairs.similarity, job.settings.kind)
         is_named = np.zeros(len(corpus.records), np.bool_)
         is_named[pairs.a] = is_named[pairs.b] = True
         numbers, names = np.cumsum(is_named) - 1, corpus.names(np.flatnonzero(is_named))

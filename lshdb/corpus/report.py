@@ -1,6 +1,6 @@
 """The report of a run: a JSON line for each removed record, or a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -8,18 +8,25 @@ from lshdb import jsontext
 from lshdb.corpus.page import page
 from lshdb.corpus.removals import Removals
 from lshdb.corpus.sources import Summary
+from lshdb.errors import SettingsError
 from lshdb.formats.outputs import atomic_file
+from lshdb.formats.registry import UNWRITTEN_SUFFIXES, by_name
 from lshdb.settings import Settings
 
 _COLUMNS = ("id", "source", "row", "kept_id", "kept_source", "kept_row", "similarity")
 
 
-def is_page(url: str) -> bool:
-    return url.lower().endswith((".html", ".htm"))
+def check_report_names(urls: Sequence[str], pages: bool) -> None:
+    """Refuse a name that promises another format than the report would have."""
+    fitting, advice = (None, "text", "jsonl", *["html"] * pages), "FILE.jsonl" + ", or FILE.html for a page" * pages
+    for url in urls:
+        format, compression = by_name(url)
+        if format not in fitting or compression or url.lower().endswith(UNWRITTEN_SUFFIXES):
+            raise SettingsError(f"the report {url} would be JSON Lines; name it {advice}")
 
 
 def write_report(url: str, removals: Removals, summary: Summary, settings: Settings) -> None:
-    if is_page(url):
+    if by_name(url)[0] == "html":
         with atomic_file(url) as file:
             file.write(page(removals, summary, settings).encode())
     else:

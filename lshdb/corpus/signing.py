@@ -35,6 +35,7 @@ class Chunk:
     span: int
     size: int
     bad: list[tuple[int, str]]
+    has_ids: bool
 
 
 @kernel
@@ -89,4 +90,6 @@ class Signer:
         arrays["lengths"] = np.where(sizes > 0, contents.ends - contents.starts, 0).astype(np.int32)
         arrays["ids"], arrays["scopes"] = (np.frombuffer(values.pack(column), np.uint8) for column in (ids, scopes))
         counts = len(rows), len(rows) - len(filled), int(np.count_nonzero(sizes == 1))
-        return Chunk(self.workspace.put(arrays), bins[:-1].tolist(), *counts, batch.span, batch.size, bad)
+        return Chunk(
+            self.workspace.put(arrays), bins[:-1].tolist(), *counts, batch.span, batch.size, bad, batch.has_ids
+        )

@@ -13,8 +13,8 @@ from lshdb.corpus.job import Job
 from lshdb.corpus.journal import Journal
 from lshdb.corpus.signing import Chunk, Signer
 from lshdb.corpus.workspace import Bundle
-from lshdb.formats.model import Shard
-from lshdb.formats.reading import parts, report_bad
+from lshdb.formats.model import Fields, Shard
+from lshdb.formats.reading import note_unused_id, parts, report_bad, require_readable
 from lshdb.kernels.jit import Array
 from lshdb.progress import progress
 from lshdb.values import Id
@@ -62,10 +62,16 @@ def default_id(source: str, row: int) -> str:
 
 
 class Corpus:
-    """Reads and signs the shards. Shard i has the positions from starts[i] to starts[i + 1]."""
+    """Reads and signs the shards. Shard i has the positions from starts[i] to starts[i + 1].
 
-    def __init__(self, shards: Sequence[Shard], job: Job, signer: Signer, journal: Journal) -> None:
-        self.shards, self.chunks = shards, list[Chunk]()
+    `fields` has those of each shard, where they are not all the job's.
+    """
+
+    def __init__(
+        self, shards: Sequence[Shard], job: Job, signer: Signer, journal: Journal, fields: Sequence[Fields] = ()
+    ) -> None:
+        self.shards, self.chunks, self._fields = shards, list[Chunk](), fields or [job.fields] * len(shards)
+        named: dict[Fields, bool] = {}
         self.summary = Summary([Tally(shard.name) for shard in shards], seconds=job.seconds)
         self.recalled: set[int] = set()
         rows, spans = [np.empty(0, np.int64)], [0] * len(shards)
@@ -84,7 +90,12 @@ class Corpus:
                     chunk.short if (job.settings.kind, job.settings.shingle_unit) == ("text", "word") else 0
                 )
                 self.chunks.append(chunk)
+                if chunk.count and not named.get(self._fields[number]):
+                    named[self._fields[number]] = chunk.has_ids
                 advance(chunk.size)
+        require_readable(self.summary.total.read, self.summary.total.skipped)
+        for unnamed in [fields for fields, has_ids in named.items() if not has_ids]:
+            note_unused_id(unnamed)
         self.rows, self.records = np.concatenate(rows), Records(self.chunks, job.settings.bands)
         self.starts = np.cumsum([0, *(tally.read - tally.skipped for tally in self.summary.sources)])
 
@@ -92,13 +103,14 @@ class Corpus:
         """Each chunk with its shard's number, in order. A shard whose chunks all went to disk is noted."""
         noted = [_recalled(journal, number) for number in range(len(self.shards))]
         self.recalled = {number for number, chunks in enumerate(noted) if chunks}
-        for is_noted, run in groupby(range(len(self.shards)), self.recalled.__contains__):
+        alike = groupby(range(len(self.shards)), lambda number: (number in self.recalled, self._fields[number]))
+        for (is_noted, fields), run in alike:
             numbers = {id(self.shards[number]): number for number in run}
             if is_noted:
                 yield from ((number, chunk) for number in numbers.values() for chunk in noted[number])
                 continue
             jobs = [(self.shards[number], part) for number in numbers.values() for part in parts(self.shards[number])]
-            for key, results in groupby(job.runner.read(jobs, job.fields, signer), lambda result: id(result[0])):
+            for key, results in groupby(job.runner.read(jobs, fields, signer), lambda result: id(result[0])):
                 for *_, chunk in results:
                     noted[numbers[key]].append(chunk)
                     yield numbers[key], chunk

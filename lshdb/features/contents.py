@@ -111,7 +111,8 @@ def too_large(size: int) -> str:
 
 def _wrong_kind(content: Any, wanted: str, kind: Kind) -> InputError:
     fitting = "text" if isinstance(content, str) else "weighted" if isinstance(content, Mapping) else None
-    fitting = "set" if isinstance(content, list | set | frozenset | tuple) else fitting
+    if isinstance(content, list | set | frozenset | tuple) and set(map(type, content)) <= _PLAIN_ITEMS:
+        fitting = "set"
     advice = f"; that needs kind {fitting!r}" if fitting else ""
     return InputError(f"content of kind {kind!r} must be {wanted}, not {type(content).__name__}{advice}")
 

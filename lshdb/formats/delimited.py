@@ -166,9 +166,13 @@ def _annotated(
             raw = _quoted(rows.cells(row)[0]).encode() + raw[len(raw.rstrip(b"\r\n")) :]
         if first + row in duplicates:
             original, similarity = duplicates[first + row]
-            name = str(original)
-            cells = _quoted("'" + name if _FORMULA.match(name) else name, separator), repr(float(similarity))
+            cells = _quoted(inert(str(original)), separator), repr(float(similarity))
         yield extended(raw, len(header.names) - int(rows.widths[row]), cells)
+
+
+def inert(cell: str) -> str:
+    """The cell, marked as text if a spreadsheet would run it as a formula."""
+    return "'" + cell if _FORMULA.match(cell) else cell
 
 
 def _quoted(cell: str, separator: bytes = b",") -> str:

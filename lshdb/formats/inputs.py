@@ -16,7 +16,7 @@ import xxhash
 from lshdb.errors import InputError, StorageError
 from lshdb.formats import places
 from lshdb.formats.model import PIECE_BYTES, FileRun, Shard
-from lshdb.formats.registry import FORMATS, by_name, by_option
+from lshdb.formats.registry import FORMATS, WORKBOOK_SUFFIXES, by_name, by_option
 from lshdb.formats.streams import open_stored
 
 _FILES_IN_A_RUN = 2000
@@ -104,6 +104,8 @@ def _file(name: str, url: str, entry: places.Entry, format: str | None, compress
     named_format, named_compression = by_name(url)
     format = format or named_format or ("jsonl" if entry.kind == "stream" else None)
     compression = compression or named_compression
+    if format is None and url.lower().endswith(WORKBOOK_SUFFIXES):
+        raise InputError(f"{name} is a workbook; save the sheet as CSV in UTF-8")
     if format is None:
         raise InputError(
             f"the name of {name} tells no format that lshdb reads; if it has one, give --format ({', '.join(FORMATS)})"

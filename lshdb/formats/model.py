@@ -71,6 +71,7 @@ class Fields:
     id: str = "id"
     required: tuple[str, ...] = ()  # a row without one of these is bad
     optional: tuple[str, ...] = ()  # None where absent
+    option: str = "--field"  # how the user names the content, for messages
 
     @property
     def others(self) -> tuple[str, ...]:
@@ -88,6 +89,10 @@ class Batch:
     size: int  # stored bytes that it stands for, for progress bars
     others: dict[str, list[Any]] = field(default_factory=dict)  # the required and optional fields
     bad: list[tuple[int, str]] = field(default_factory=list)  # (row, cause and remedy)
+
+    @property
+    def has_ids(self) -> bool:
+        return any(id is not None for id in self.ids)
 
 
 @dataclass(frozen=True)

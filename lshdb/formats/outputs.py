@@ -16,9 +16,7 @@ from lshdb.errors import InputError, StorageError
 from lshdb.formats import places
 from lshdb.formats.inputs import expand, is_one_file
 from lshdb.formats.model import PIECE_BYTES, FileRun, Shard
-from lshdb.formats.registry import FORMATS, by_name
-
-_UNWRITTEN_SUFFIXES = (".bz2", ".xz", ".lz4", ".zip", ".tar", ".xlsx", ".xls", ".arrow", ".feather")
+from lshdb.formats.registry import FORMATS, UNWRITTEN_SUFFIXES, by_name
 
 
 def destinations(inputs: Sequence[str], shards: Sequence[Shard], out: str, force: bool = False) -> list[str]:
@@ -83,7 +81,7 @@ def _check_suffix(shard: Shard, url: str) -> None:
     own_format = by_name(shard.name)[0]  # With --format, the input's own suffix may be that of another format.
     if (
         format not in (None, shard.format, own_format)
-        or url.lower().endswith(_UNWRITTEN_SUFFIXES)
+        or url.lower().endswith(UNWRITTEN_SUFFIXES)
         or (compression and kind.seeks and compression != by_name(shard.name)[1])
     ):
         endings = "".join(kind.suffixes[:1]) + ("" if kind.seeks else ", with .gz or .zst to compress it")

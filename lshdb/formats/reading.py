@@ -1,5 +1,6 @@
 """Records from shards, whatever their format."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
@@ -60,8 +61,19 @@ def report_bad(shard: Shard, row: int, cause: str, on_bad: Callable[[str], None]
     """Raise the error for a bad row, or give its message to `on_bad`."""
     source, row = shard.locate(row)
     if on_bad is None:
-        raise InputError(f"{source}, row {row}: {cause} (--skip-bad skips such rows)")
+        raise InputError(f"{source}, row {row}: {cause} (--skip-bad leaves such rows out altogether)")
     on_bad(f"{source}, row {row}: {cause}")
+
+
+def require_readable(read: int, skipped: int) -> None:
+    if read == skipped > 0:
+        raise InputError("every row was skipped, so nothing was done; mend the cause that the rows above name")
+
+
+def note_unused_id(fields: Fields) -> None:
+    """For a run in which no record had an id. That is usual, unless the user named the field."""
+    if fields.id != Fields.id:
+        logging.getLogger("lshdb").warning("lshdb: no record has the id field %r, so each is named PATH:ROW", fields.id)
 
 
 def _batches(shards: Sequence[Shard], fields: Fields, workers: int) -> Iterator[tuple[Shard, Part, Batch]]:

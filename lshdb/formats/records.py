@@ -46,7 +46,7 @@ def splits(name: str) -> list[tuple[str, str]]:
 def absent(name: str, present: Iterable[str], fields: Fields) -> str:
     names = list(map(repr, present))
     listed = ", ".join(names[:_MOST_FIELDS_LISTED]) + (", ..." if len(names) > _MOST_FIELDS_LISTED else "")
-    advice = "; name the content with --field" if name in fields.content else ""
+    advice = f"; name the content with {fields.option}" if name in fields.content else ""
     return f"there is no field {name!r}; the fields are {listed or 'none'}{advice}"
 
 

@@ -49,6 +49,8 @@ FORMATS = {
     "files": Format("files", (), per_file=True),
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
+UNWRITTEN_SUFFIXES = (*WORKBOOK_SUFFIXES, ".bz2", ".xz", ".lz4", ".zip", ".tar", ".arrow", ".feather")
 _BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 
 

@@ -72,11 +72,12 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("lshdb."):
-            self.given = True
-            logging.getLogger("lshdb").warning(
-                "lshdb: compiling kernels for this machine; this takes some seconds, once (kept in %s)", CACHE_FOLDER
-            )
+        dispatcher = started.data["dispatcher"]
+        if not self.given and dispatcher.py_func.__module__.startswith("lshdb."):
+            self.given, folder = True, dispatcher._cache.cache_path
+            when = "in every process, as no folder is writable; name one in NUMBA_CACHE_DIR"
+            when = f"once (kept in {os.path.dirname(folder)})" if folder else when
+            logging.getLogger("lshdb").warning("lshdb: compiling kernels; this takes some seconds, %s", when)
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -12,7 +12,7 @@ import numpy as np
 from lshdb.errors import InputError
 from lshdb.features.contents import Contents
 from lshdb.formats.model import Batch, Fields, Shard
-from lshdb.formats.reading import read, report_bad
+from lshdb.formats.reading import note_unused_id, read, report_bad, require_readable
 from lshdb.maintenance.exports import DETAILS, read_details
 from lshdb.parallel import ordered_map
 from lshdb.settings import Kind
@@ -68,13 +68,18 @@ def names(shard: Shard, batch: Batch) -> list[Id]:
 
 
 def read_loads(shards: Sequence[Shard], columns: Columns, kind: Kind, workers: int, on_bad: OnBad) -> Iterator[Load]:
-    for shard, batch in read(shards, columns.fields(kind), workers, on_bad):
+    fields, good, bad, named = columns.fields(kind), 0, 0, False
+    for shard, batch in read(shards, fields, workers, on_bad):
         ids, details = names(shard, batch), batch.others[DETAILS]
+        good, bad, named = good + len(ids), bad + len(batch.bad), named or batch.has_ids
         if columns.within or columns.meta or any(details):
             yield _labelled(shard, batch, ids, columns, kind, on_bad)
         else:
             drafts = Drafts(ids, batch.contents, list(map(make_label, ids)), np.zeros(len(ids), np.uint64))
             yield Load(shard, batch, drafts)
+    require_readable(good + bad, bad)
+    if good and not named:
+        note_unused_id(fields)
 
 
 def _labelled(shard: Shard, batch: Batch, ids: list[Id], columns: Columns, kind: Kind, on_bad: OnBad) -> Load:

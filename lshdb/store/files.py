@@ -253,8 +253,8 @@ def _open(path: str, frozen: bool, wary: bool) -> File:
         nobody_writes = not status.st_mode & 0o222 or os.statvfs(path).f_flag & os.ST_RDONLY
         if not (lockable or frozen or nobody_writes):
             raise StorageError(
-                f"reading beside a writer needs write access to {lock_path}; "
-                "if nothing writes to this index, open it as frozen"
+                f"using this index needs write access to {lock_path}; "
+                "if nothing writes to the index, it can be read with --frozen or frozen=True"
             )
         if lockable:
             reserve(lock_path, stat.S_IMODE(status.st_mode) | stat.S_IWUSR, _READER_BYTES * (MAX_READERS + 2))

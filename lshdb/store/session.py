@@ -198,7 +198,8 @@ class Store:
         self, folder: str | os.PathLike[str], options: Options, readonly: bool, frozen: bool = False, wary: bool = False
     ) -> None:
         """`wary` verifies all of LMDB's pages before it reads any."""
-        self.folder, self.readonly, self.frozen = os.path.abspath(folder), readonly or frozen, frozen
+        self.folder = os.path.abspath(os.path.expanduser(folder))
+        self.readonly, self.frozen = readonly or frozen, frozen
         self._writers: dict[int, Session] = {}
         self._held: list[File] = []
         self._release = weakref.finalize(self, _release, self._held)

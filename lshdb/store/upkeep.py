@@ -117,7 +117,7 @@ def rebuild(store: Store, options: Options, workers: int, advance: Advance) -> N
 def backup(store: Store, target: str) -> None:
     """Copy a snapshot to a new folder, which appears when it is complete."""
     _refuse_in_transaction(store, "backup")
-    target = os.path.realpath(target)
+    target = os.path.realpath(os.path.expanduser(target))
     folders.check_outside(store.folder, target)
     with _reported(f"write the backup {target}"):
         if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
