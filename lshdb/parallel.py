@@ -51,6 +51,18 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
         raise failure
 
 
+def read_ahead(items: Iterator[Item], workers: int) -> Iterator[Item]:
+    """The same items, none of which may be None. With several workers, each is made while the last is being used."""
+    if workers == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1, thread_name_prefix="lshdb") as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 def batched(items: Iterator[Item], size_of: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
     """Lists of about `most` bytes. If `items` fails, what came before is still given out."""
     batch, size = [], 0

@@ -13,7 +13,7 @@ from formats_help import load, records_of, rewrite
 
 from lshdb import InputError
 from lshdb.formats import lines, parquet
-from lshdb.formats.arrow import texts_from_arrow
+from lshdb.formats.arrow import contents_from_arrow
 
 
 def pairs(found):
@@ -178,6 +178,12 @@ def test_old_timestamps_and_string_views_survive(tmp_path, unit, last):
     assert [record.content for record in load(out)] == ["a", "c"]
 
 
+def texts_from_arrow(array):
+    contents = contents_from_arrow(array, "text", faults := {})
+    assert not faults
+    return contents
+
+
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), pa.binary()])
 def test_texts_from_arrow(kind):
     array = pa.array(["skipped", "é", None, "", "long enough to leave a view"], kind).slice(1)
@@ -190,8 +196,8 @@ def test_texts_from_arrow(kind):
 
 def test_arrow_bytes_that_are_no_text_are_refused():
     for values in ([b"ok", b"\xc3", b"\xa9"], [b"ok", b"\xc3"], [None, [1]]):
-        with pytest.raises(InputError, match="position 1"):
-            texts_from_arrow(pa.array(values))
+        contents_from_arrow(pa.array(values), "text", faults := {})
+        assert min(faults) == 1
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv"])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lshdb.errors import InputError, import_extra
-from lshdb.features.contents import MAX_CONTENT_BYTES, PADDING, Contents, too_large
+from lshdb.errors import import_extra
+from lshdb.features.contents import PADDING, Contents
 from lshdb.formats import records
 from lshdb.formats.spans import not_utf8
 from lshdb.settings import Kind
@@ -13,17 +13,6 @@ from lshdb.settings import Kind
 pa: Any = import_extra("pyarrow", "parquet")
 
 _BYTE_TYPES = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary(), pa.string_view(), pa.binary_view())
-
-
-def texts_from_arrow(array: Any) -> Contents:
-    """The texts of an Array or a ChunkedArray, with no Python string made. Null is an empty text."""
-    faults: records.Faults = {}
-    contents = contents_from_arrow(array, "text", faults)
-    if faults:
-        raise InputError(f"at position {min(faults)}: {faults[min(faults)]}")
-    if (longest := int((contents.ends - contents.starts).max(initial=0))) > MAX_CONTENT_BYTES:
-        raise InputError(too_large(longest))
-    return contents
 
 
 def contents_from_arrow(array: Any, kind: Kind, faults: records.Faults) -> Contents:

@@ -15,12 +15,12 @@ from lshdb.formats.lines import rows_within
 from lshdb.formats.model import ANNOTATIONS, PIECE_BYTES, Batch, Fields, Part, Selection, Shard
 from lshdb.formats.outputs import atomic_file
 from lshdb.formats.streams import check_unchanged, open_stored
-from lshdb.parallel import ordered_map
+from lshdb.parallel import ordered_map, read_ahead
 
 pq: Any = import_extra("pyarrow.parquet", "parquet")
 
 _MOST_ROWS = 1 << 14  # in a piece; stated sizes say little about values that a dictionary repeats
-_WHOLE_PART_BYTES = 4 * PIECE_BYTES  # Up to here one thread reads a part at once. A larger one is streamed.
+_WHOLE_PART_BYTES = 2 * PIECE_BYTES  # Up to here one thread reads a part at once. A larger one is streamed.
 _GROUP_BYTES = 2 * PIECE_BYTES
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4", "LZ4_FRAME": "LZ4"}
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
@@ -200,7 +200,7 @@ def write(shard: Shard, selection: Selection, destination: str, workers: int, fi
         sink = _Sink(file)
         with pq.ParquetWriter(sink, schema, **_writer_options(footer)) as writer:
             try:
-                for group in _grouped(ordered_map(choose, numbered(), workers)):
+                for group in read_ahead(_grouped(ordered_map(choose, numbered(), max(1, workers - 1))), workers):
                     writer.write_table(group)
                 check_unchanged(shard)
             except BaseException:
