@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 SECONDS_WITHOUT_WORKERS = 20.0  # Long enough for a nanny or a pod to restart one.
 _POLL_SECONDS = 0.5
 _LARGE_TASK_BYTES = 1 << 16
+_PARTS_A_TASK, _TASKS_A_WORKER = 4, 8
 
 
 class ClusterError(StorageError):
@@ -45,8 +47,10 @@ def _run(digest: str, task: bytes, item: bytes) -> Any:
     return pickle.loads(task)(pickle.loads(item))
 
 
-def _read_whole_part(fields: Fields, then: Callable[[Batch], Result], job: tuple[Shard, Part]) -> list[Result]:
-    return list(read_part(*job, fields, then))
+def _read_whole_parts(
+    fields: Fields, then: Callable[[Batch], Result], jobs: Sequence[tuple[Shard, Part]]
+) -> list[list[Result]]:
+    return [list(read_part(*job, fields, then)) for job in jobs]
 
 
 def _fetch(future: Any, outcome: Future[Any]) -> None:
@@ -113,7 +117,10 @@ class Cluster:
     def read(
         self, parts: Sequence[tuple[Shard, Part]], fields: Fields, then: Callable[[Batch], Result]
     ) -> Iterator[tuple[Shard, Part, Result]]:
-        results = self.map(partial(_read_whole_part, fields, then), parts)
+        # Scheduling a task costs a good share of the time for one small part.
+        size = max(1, min(_PARTS_A_TASK, len(parts) // (_TASKS_A_WORKER * self.workers)))
+        groups = [parts[start : start + size] for start in range(0, len(parts), size)]
+        results = chain.from_iterable(self.map(partial(_read_whole_parts, fields, then), groups))
         return ((*job, result) for job, batches in zip(parts, results, strict=True) for result in batches)
 
     def _result(self, future: Any) -> Any:

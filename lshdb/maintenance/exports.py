@@ -61,8 +61,8 @@ def export(store: Store, path: str, force: bool, advance: Callable[[int], object
         for page in session.pages():
             lines = [_line(record, kind) for record in page]
             lines[0], first = first | lines[0], {}
-            text = "\n".join([*map(_encode, lines), ""])
-            file.write(compress(text.encode("utf-8", "backslashreplace"), compression))
+            encoded = [_encode(line).encode("utf-8", "backslashreplace") for line in lines]
+            file.write(compress(b"\n".join([*encoded, b""]), compression))
             advance(len(page))
         if first:
             file.write(compress(b"", compression))
