@@ -11,7 +11,7 @@ from numba import int64
 
 from lshdb.kernels.hashing import ZERO
 from lshdb.kernels.jit import Array, Pointer, kernel, step
-from lshdb.kernels.pointers import as_word, at, copy, view
+from lshdb.kernels.pointers import as_word, at, copy, prefetch, view
 from lshdb.matching.exact import fill_table, similarity_to
 from lshdb.matching.postings import USED, Allocator, collect, listed_under, new_postings, newest_entry, post
 from lshdb.matching.prefixes import RANKS, count_features, prefix_keys
@@ -27,6 +27,7 @@ LISTED_IF_NEW = 4  # the same, unless it found a match
 _MARK, _POSITION, _LENGTH, _KEYS = range(4)
 _ARENA_USED, _LISTED_COUNT, _MATCH_COUNT, _WORK, _STOP = range(5)
 _DONE, _MATCHES_FULL, _PREFIXES_FULL, _TOO_MUCH_WORK = range(4)
+_LOOK_AHEAD = 8
 _FREE_WORK = 100_000
 _NONE = np.zeros(0, np.uint64)
 
@@ -183,8 +184,10 @@ def _join(
                         at(state, 0),
                     )
                 count = work = 0  # Nothing is left for the plain walk.
-            count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners), 0
+            count, likely = collect(postings, probes, count, at(arena, _MARK), position + 1, owners, at(table, 0)), 0
             for index in range(count):
+                if index + _LOOK_AHEAD < count:
+                    prefetch(at(arena, owners[index + _LOOK_AHEAD] + _KEYS + bands))
                 if _is_likely(packed, band_keys, at(arena, owners[index]), bands, threshold):
                     owners[likely] = owners[index]
                     likely += 1
@@ -249,7 +252,7 @@ class Join:
     ) -> None:
         self._settings, self._first_only, self._allocate, self._records = settings, first_only, allocate, records
         self._buckets = new_postings(records * settings.bands, allocate)
-        self._candidates = np.empty(records, np.int64)
+        self._candidates = np.empty(records + 1, np.int64)
         self._arena = self._prefixes = self._counts = _NONE
         self._parents = np.arange(records if spanning else 0)
         self._jumps = self._new_jumps()

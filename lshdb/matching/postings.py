@@ -62,15 +62,27 @@ def newest_entry(postings: Pointer, key: np.uint64) -> int:
 
 
 @step
-def collect(postings: Pointer, keys: Pointer, count: int, marks: Pointer, mark: int, owners: Pointer) -> int:
-    """Write out the owners under these keys, each once: marks[owner] is set to `mark`."""
-    found = 0
+def collect(
+    postings: Pointer, keys: Pointer, count: int, marks: Pointer, mark: int, owners: Pointer, scratch: Pointer
+) -> int:
+    """Write out the owners under these keys, each once: marks[owner] is set to `mark`.
+
+    The chains are walked side by side and without branches, so that their cache misses overlap. That takes two words
+    of scratch for each key, and one spare word in `owners`.
+    """
+    found = chains = 0
     for index in range(count):
-        entry = 2 * newest_entry(postings, keys[index])
-        while entry:
-            link, owner = postings[entry], int64(postings[entry + 1])
-            if (link ^ keys[index]) >> 32 == 0 and int64(marks[owner]) != mark:
-                marks[owner], owners[found] = mark, owner
-                found += 1
-            entry = 2 * int64(link & LOW_HALF)
+        scratch[2 * chains], scratch[2 * chains + 1] = newest_entry(postings, keys[index]), keys[index]
+        chains += scratch[2 * chains] != 0
+    while chains:
+        walked, chains = chains, 0
+        for index in range(walked):
+            entry, key = at(postings, 2 * int64(scratch[2 * index])), scratch[2 * index + 1]
+            link, owner = entry[0], int64(entry[1])
+            prefetch(at(postings, 2 * int64(link & LOW_HALF)))
+            earlier = int64(marks[owner])
+            is_new = ((link ^ key) >> 32 == 0) & (earlier != mark)
+            marks[owner], owners[found] = mark if is_new else earlier, owner
+            scratch[2 * chains], scratch[2 * chains + 1] = link & LOW_HALF, key
+            found, chains = found + is_new, chains + (link & LOW_HALF != 0)
     return found
