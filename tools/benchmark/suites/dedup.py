@@ -71,7 +71,7 @@ def dedup(session: Session) -> None:
 
 def thresholds(session: Session) -> None:
     """Dedup at other thresholds. The peers use the bands and rows that lshdb chooses."""
-    for corpus in session.corpora("other"):
+    for corpus in session.corpora("other", "titles"):
         for threshold in (0.5, 0.7, 0.9, 0.95):
             for contender in FAST:
                 session.measure(
@@ -95,7 +95,8 @@ def cores(session: Session) -> None:
     """Dedup with one worker and with two, and with kernels compiled for a processor without AVX-512."""
 
     def take(corpus: Corpus, workers: int, **environment: str) -> Figures:
-        return cost(run_lshdb(session, corpus, "--workers", workers, **environment)[0])
+        run, _ = run_lshdb(session, corpus, "--workers", workers, **environment)
+        return cost(run) | stage_seconds(run)
 
     for corpus in session.corpora("docs"):
         session.measure(corpus, "1 worker", "lshdb", take, corpus, 1)
