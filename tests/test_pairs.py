@@ -141,3 +141,13 @@ def test_a_sheet_of_pairs_from_files_with_other_columns(cli, jsonl, tmp_path):
         ]
     assert "--force" in cli(*command, status=2).err
     assert "FILE.csv" in cli("pairs", "a.jsonl", "-o", "pairs.jsonl", status=2).err
+
+
+def test_one_file_against_another_of_its_columns(cli, jsonl):
+    rows = [{"q": "aaa"}, {"q": "bbb", "a": "bbb"}, {"q": "ccc", "a": "aaa"}, {"a": "ccc"}, {"a": "ddd"}]
+    jsonl("a.jsonl", [row | {"id": number, "key": -number} for number, row in enumerate(rows, 1)])
+    command = "pairs", "a.jsonl", "--field", "q", "--skip-bad", "--against", "a.jsonl", "--against-field"
+    found = cli(*command, "a", "--against-id-field", "key").rows
+    assert [(row["a"], row["b"], row["b_row"]) for row in found] == [(1, -3, 3), (3, -4, 4)]
+    assert "every row was skipped" in cli(*command, "typo", status=2).err
+    assert "before --against" in cli("pairs", "--against", "a.jsonl", "a.jsonl", status=2).err

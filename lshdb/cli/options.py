@@ -23,7 +23,12 @@ class AgainstCommand(click.Command):
             elif listing and arguments[-1] != "--against":
                 arguments.append("--against")
             arguments.append(argument)
-        return super().parse_args(context, arguments)
+        try:
+            return super().parse_args(context, arguments)
+        except click.MissingParameter as error:
+            if "--against" in arguments and isinstance(error.param, click.Argument):
+                error.message = "Put the inputs before --against, which takes every name after it."
+            raise
 
 
 def together(*options: Decorator) -> Decorator:

@@ -1,7 +1,7 @@
 """Every matching pair of records in files, and the clusters that the pairs form."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -127,7 +127,9 @@ def _file_pairs(
         corpus = Corpus(readable, job, Signer(job.settings, workspace, job.within), journal, fields)
         pairs = find_pairs(job, corpus.chunks, workspace, corpus.starts[len(ours)] if theirs else None, wanted)
         if theirs:
-            pairs = _with_each_record_once(pairs, corpus, len(ours))
+            pairs = _with_each_record_once(
+                pairs, corpus, len(ours), replace(fields[-1], option=job.fields.option) == job.fields
+            )
         if out:
             write_sheet(out, corpus, pairs.a, pairs.b, pairs.similarity, job.settings.kind)
         is_named = np.zeros(len(corpus.records), np.bool_)
@@ -136,23 +138,25 @@ def _file_pairs(
         return FilePairs(Pairs(numbers[pairs.a], numbers[pairs.b], pairs.similarity), names, corpus.summary)
 
 
-def _files(corpus: Corpus, numbers: range) -> Iterator[tuple[str, slice]]:
-    """The real name of each file in these shards, and the positions of its records."""
+def _files(corpus: Corpus, numbers: range) -> Iterator[tuple[str, tuple[int, Array]]]:
+    """The real name of each file in these shards, with the first position and the rows of its records."""
     for number in numbers:
         shard, start, stop = corpus.shards[number], corpus.starts[number], corpus.starts[number + 1]
         if isinstance(shard, FileRun):
             for position, row in enumerate(corpus.rows[start:stop].tolist(), start):
-                yield places.resolved(shard.members[row - 1].url), slice(position, position + 1)
+                yield places.resolved(shard.members[row - 1].url), (position, np.ones(1, np.int64))
         else:
-            yield places.resolved(shard.url), slice(start, stop)
+            yield places.resolved(shard.url), (start, corpus.rows[start:stop])
 
 
-def _with_each_record_once(pairs: Pairs, corpus: Corpus, first_side: int) -> Pairs:
-    """A file on both sides is read twice. Its records go by their first positions, and do not pair with themselves."""
-    ours, positions = dict(_files(corpus, range(first_side))), np.arange(len(corpus.records))
+def _with_each_record_once(pairs: Pairs, corpus: Corpus, first_side: int, read_alike: bool) -> Pairs:
+    """A file on both sides is read twice, and no row pairs with itself. Read alike, it goes by its first positions."""
+    ours, twins = dict(_files(corpus, range(first_side))), np.arange(len(corpus.records))
     for name, again in _files(corpus, range(first_side, len(corpus.shards))):
         if name in ours:
-            positions[again] = positions[ours[name]]
-    others = positions[pairs.b]
-    distinct = pairs.a != others
+            (start, rows), (again_start, again_rows) = ours[name], again
+            _, places, again_places = np.intersect1d(rows, again_rows, assume_unique=True, return_indices=True)
+            twins[again_start + again_places] = start + places
+    distinct = pairs.a != twins[pairs.b]
+    others = twins[pairs.b] if read_alike else pairs.b
     return Pairs(pairs.a[distinct], others[distinct], pairs.similarity[distinct])

@@ -71,7 +71,7 @@ class Corpus:
         self, shards: Sequence[Shard], job: Job, signer: Signer, journal: Journal, fields: Sequence[Fields] = ()
     ) -> None:
         self.shards, self.chunks, self._fields = shards, list[Chunk](), fields or [job.fields] * len(shards)
-        named: dict[Fields, bool] = {}
+        named: dict[str, bool] = {}
         self.summary = Summary([Tally(shard.name) for shard in shards], seconds=job.seconds)
         self.recalled: set[int] = set()
         rows, spans = [np.empty(0, np.int64)], [0] * len(shards)
@@ -90,11 +90,13 @@ class Corpus:
                     chunk.short if (job.settings.kind, job.settings.shingle_unit) == ("text", "word") else 0
                 )
                 self.chunks.append(chunk)
-                if chunk.count and not named.get(self._fields[number]):
-                    named[self._fields[number]] = chunk.has_ids
+                if chunk.count and not named.get(self._fields[number].id):
+                    named[self._fields[number].id] = chunk.has_ids
                 advance(chunk.size)
-        require_readable(self.summary.total.read, self.summary.total.skipped)
-        for unnamed in [fields for fields, has_ids in named.items() if not has_ids]:
+        for _, side in groupby(zip(self._fields, self.summary.sources, strict=True), lambda pair: pair[0].option):
+            tally = Summary([tally for _, tally in side]).total
+            require_readable(tally.read, tally.skipped)
+        for unnamed in [name for name, has_ids in named.items() if not has_ids]:
             note_unused_id(unnamed)
         self.rows, self.records = np.concatenate(rows), Records(self.chunks, job.settings.bands)
         self.starts = np.cumsum([0, *(tally.read - tally.skipped for tally in self.summary.sources)])

@@ -70,10 +70,10 @@ def require_readable(read: int, skipped: int) -> None:
         raise InputError("every row was skipped, so nothing was done; mend the cause that the rows above name")
 
 
-def note_unused_id(fields: Fields) -> None:
+def note_unused_id(name: str) -> None:
     """For a run in which no record had an id. That is usual, unless the user named the field."""
-    if fields.id != Fields.id:
-        logging.getLogger("lshdb").warning("lshdb: no record has the id field %r, so each is named PATH:ROW", fields.id)
+    if name != Fields.id:
+        logging.getLogger("lshdb").warning("lshdb: no record has the id field %r, so each is named PATH:ROW", name)
 
 
 def _batches(shards: Sequence[Shard], fields: Fields, workers: int) -> Iterator[tuple[Shard, Part, Batch]]:

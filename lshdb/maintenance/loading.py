@@ -79,7 +79,7 @@ def read_loads(shards: Sequence[Shard], columns: Columns, kind: Kind, workers: i
             yield Load(shard, batch, drafts)
     require_readable(good + bad, bad)
     if good and not named:
-        note_unused_id(fields)
+        note_unused_id(fields.id)
 
 
 def _labelled(shard: Shard, batch: Batch, ids: list[Id], columns: Columns, kind: Kind, on_bad: OnBad) -> Load:

@@ -27,13 +27,13 @@ class _StoredSet:
 def _make_sets(session: Session, unmade: dict[int, _StoredSet]) -> None:
     features = extract(Contents.join([one.source for one in unmade.values()]), session.settings)
     sets = pack(features, np.zeros(len(unmade), np.uint64))
-    words, recent = sets.words, session.file.recent_sets
-    first = address_of(words)
-    for (number, one), offset in zip(unmade.items(), sets.offsets.tolist(), strict=False):
+    words, first = sets.words, address_of(sets.words)
+    for one, offset in zip(unmade.values(), sets.offsets.tolist(), strict=False):
         one.address, one.source = first + 8 * offset, words
-        # A committed number always means the same set. Any other may be rolled back and given again.
-        if number < session.first_own_number and words.nbytes < SET_BYTES:
-            recent.keep(number, one, words.nbytes // len(unmade))
+    # A committed number always means the same set. Any other may be rolled back and given again.
+    kept = [number for number in unmade if number < session.first_own_number and words.nbytes < SET_BYTES]
+    for number in kept:
+        session.file.recent_sets.keep(number, unmade[number], words.nbytes // len(kept))
 
 
 def _runs(session: Session, numbers: list[int]) -> Iterator[list[_StoredSet]]:
