@@ -27,7 +27,7 @@ class AgainstCommand(click.Command):
             return super().parse_args(context, arguments)
         except click.MissingParameter as error:
             if "--against" in arguments and isinstance(error.param, click.Argument):
-                error.message = "Put the inputs before --against, which takes every name after it."
+                raise click.UsageError("put the inputs before --against, which takes every name after it") from error
             raise
 
 
