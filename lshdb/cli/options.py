@@ -24,7 +24,7 @@ class AgainstCommand(click.Command):
                 arguments.append("--against")
             arguments.append(argument)
         try:
-            return super().parse_args(context, arguments)
+            return super().parse_args(context, arguments.copy())
         except click.MissingParameter as error:
             if "--against" in arguments and isinstance(error.param, click.Argument):
                 raise click.UsageError("put the inputs before --against, which takes every name after it") from error

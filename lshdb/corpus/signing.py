@@ -78,7 +78,7 @@ class Signer:
         table, sizes = np.empty((len(rows), KEYS + self.settings.bands), np.uint64), np.empty(len(rows), np.int64)
         hashed_scopes = scope_hashes(scopes) if scopes else np.zeros(len(rows), np.uint64)
         table[:, START], table[:, END], table[:, SCOPE] = contents.starts, contents.ends, hashed_scopes
-        spare = np.empty(2 * RUN_BYTES, np.uint64)
+        spare = np.empty(min(contents.size, RUN_BYTES + RUN_BYTES // 4), np.uint64)
         for run in contents.runs(RUN_BYTES):
             features = extract(contents.take(run), self.settings, spare)
             table[run, KEYS:] = band_keys(features, hashed_scopes[run], self.settings)
