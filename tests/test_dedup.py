@@ -140,6 +140,7 @@ def test_the_heap_follows_the_memory_limit_in_one_large_component():
     rng = random.Random(0)
     template = model.words(rng, 240)
     write_shards("in", [f"{template} {model.words(rng, 60)}" for _ in range(16_000)], 64)
+    lshdb.dedup_files("in", dry_run=True, memory="16M")  # Compiling would count as heap too.
     small, large = (
         peak_heap(lambda memory=memory: lshdb.dedup_files("in", dry_run=True, memory=memory, workers=2))
         for memory in ("16M", "1G")
