@@ -12,7 +12,7 @@ from lshdb.features.extract import NO_WEIGHTS, Features, extract
 from lshdb.features.items import hash_strings
 from lshdb.settings import Settings
 
-CHUNK = 8192
+CHUNK = 2048  # With larger ones, malloc may hand the buffers back to the system after each.
 _PAD = bytes(PADDING)
 _SETS, _WEIGHTS = Settings.of(kind="set"), Settings.of(kind="weighted")
 
