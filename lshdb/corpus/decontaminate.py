@@ -10,14 +10,14 @@ import numpy as np
 from lshdb.corpus.evaluation import Evaluation, Finding, record_name
 from lshdb.corpus.job import Job, Path, optional, several
 from lshdb.corpus.report import check_report_names, write_lines
-from lshdb.corpus.sources import Name, Summary, Tally, log_skipped
+from lshdb.corpus.sources import Name, Summary, Tally
 from lshdb.corpus.targets import Output, Targets, write_outputs
 from lshdb.errors import InputError, SettingsError
 from lshdb.formats import places
 from lshdb.formats.inputs import discover, spooled
 from lshdb.formats.model import FileRun, Selection, Shard
 from lshdb.formats.outputs import check_destination
-from lshdb.formats.reading import parts, read_parts, report_bad, require_readable
+from lshdb.formats.reading import log_skipped, parts, read_parts, report_bad, require_readable
 from lshdb.kernels.jit import Array
 from lshdb.progress import progress
 from lshdb.settings import DEFAULT_MIN_WORDS, whole_number

@@ -1,6 +1,5 @@
 """Shards, read and signed: what each record is called, and how each source adds up."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from itertools import groupby
@@ -14,12 +13,10 @@ from lshdb.corpus.journal import Journal
 from lshdb.corpus.signing import Chunk, Signer
 from lshdb.corpus.workspace import Bundle
 from lshdb.formats.model import Fields, Shard
-from lshdb.formats.reading import note_unused_id, parts, report_bad, require_readable
+from lshdb.formats.reading import log_skipped, note_unused_id, parts, report_bad, require_readable
 from lshdb.kernels.jit import Array
 from lshdb.progress import progress
 from lshdb.values import Id
-
-_log = logging.getLogger("lshdb")
 
 
 class Name(NamedTuple):
@@ -127,10 +124,6 @@ class Corpus:
         numbers = self.shard_numbers(positions).tolist()
         places = (self.shards[number].locate(row) for number, row in zip(numbers, rows, strict=True))
         return [Name(default_id(*place) if id is None else id, *place) for id, place in zip(ids, places, strict=True)]
-
-
-def log_skipped(message: str) -> None:
-    _log.warning("skipped %s", message)
 
 
 def _recalled(journal: Journal, number: int) -> list[Chunk]:

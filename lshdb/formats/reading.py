@@ -12,6 +12,7 @@ from lshdb.formats.registry import FORMATS, module_of
 from lshdb.parallel import ordered_map
 
 Result = TypeVar("Result")
+_log = logging.getLogger("lshdb")
 
 
 def parts(shard: Shard) -> list[Part]:
@@ -65,6 +66,10 @@ def report_bad(shard: Shard, row: int, cause: str, on_bad: Callable[[str], None]
     on_bad(f"{source}, row {row}: {cause}")
 
 
+def log_skipped(message: str) -> None:
+    _log.warning("skipped %s", message)
+
+
 def require_readable(read: int, skipped: int) -> None:
     if read == skipped > 0:
         raise InputError("every row was skipped, so nothing was done; mend the cause that the rows above name")
@@ -73,7 +78,7 @@ def require_readable(read: int, skipped: int) -> None:
 def note_unused_id(name: str) -> None:
     """For a run in which no record had an id. That is usual, unless the user named the field."""
     if name != Fields.id:
-        logging.getLogger("lshdb").warning("lshdb: no record has the id field %r, so each is named PATH:ROW", name)
+        _log.warning("lshdb: no record has the id field %r, so each is named PATH:ROW", name)
 
 
 def _batches(shards: Sequence[Shard], fields: Fields, workers: int) -> Iterator[tuple[Shard, Part, Batch]]:

@@ -1,13 +1,11 @@
 """The methods of `Index` that work on whole files or on the whole index. Each imports only what it needs."""
 
-import logging
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -59,11 +57,12 @@ class Maintained:
         and verdict after its commit.
         """
         from lshdb.formats.inputs import discover
+        from lshdb.formats.reading import log_skipped
         from lshdb.maintenance import loading
 
         shards, counts = discover([*map(os.fspath, _several(inputs))], format), Counter[str]()
         columns = loading.Columns(_several(field), id_field, _several(within), _several(meta))
-        on_bad = partial(logging.getLogger("lshdb").warning, "skipped %s") if skip_bad else None
+        on_bad = log_skipped if skip_bad else None
         loads = loading.read_loads(shards, columns, self.store.file.settings.kind, self.workers, on_bad)
         threads = loading.threads_for(shards, self.workers)
         for load, stored, verdicts in loading.store_loads(self.store, loads, replace, if_new, threads):
